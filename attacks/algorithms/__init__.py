@@ -1,0 +1,1 @@
+"""One file per attack. Each proposes images; none grades itself."""

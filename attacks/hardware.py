@@ -1,0 +1,91 @@
+"""Devices, number formats and the global random state."""
+
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+
+from attacks.errors import InputError
+
+
+def pick_device(name: str | torch.device | None = None) -> torch.device:
+    """The named device, or the best one present."""
+    if name is None:
+        return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+    try:
+        return torch.empty(0, device=name).device
+    except (RuntimeError, AssertionError) as error:
+        raise InputError(f"device '{name}' is not available here: use cpu, or leave it out") from error
+
+
+def has_fast_bfloat16(device: torch.device) -> bool:
+    """Emulated bfloat16 is far slower than float32, so only native support counts."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+@contextmanager
+def _cudnn(**flags: bool) -> Iterator[None]:
+    before = {name: getattr(torch.backends.cudnn, name) for name in flags}
+    try:
+        for name, value in flags.items():
+            setattr(torch.backends.cudnn, name, value)
+        yield
+    finally:
+        for name, value in before.items():
+            setattr(torch.backends.cudnn, name, value)
+
+
+@contextmanager
+def matmul_precision(precision: str) -> Iterator[None]:
+    before = torch.get_float32_matmul_precision()
+    torch.set_float32_matmul_precision(precision)
+    try:
+        yield
+    finally:
+        torch.set_float32_matmul_precision(before)
+
+
+@contextmanager
+def true_float32(device: torch.device) -> Iterator[None]:
+    """GPUs round float32 convolutions to 10 bits by default, which is not good enough for a verdict."""
+    with _cudnn(allow_tf32=False), matmul_precision("highest"), torch.autocast(device.type, enabled=False):
+        yield
+
+
+@contextmanager
+def repeatable_kernels() -> Iterator[None]:
+    with _cudnn(deterministic=True, benchmark=False):
+        yield
+
+
+@contextmanager
+def limited_threads(count: int | None) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(count or before)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+def derive_seed(*parts: int) -> int:
+    return int(np.random.SeedSequence(parts).generate_state(1)[0])
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Seed the global generators for code that draws from them, and put them back afterwards."""
+    python_state, numpy_state = random.getstate(), np.random.get_state()  # noqa: NPY002
+    try:
+        with torch.random.fork_rng(devices=range(torch.accelerator.device_count())):
+            torch.manual_seed(seed)
+            random.seed(seed)
+            np.random.seed(seed)  # noqa: NPY002
+            yield
+    finally:
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)  # noqa: NPY002

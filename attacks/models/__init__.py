@@ -1,0 +1,1 @@
+"""Turning whatever model a user brings into something that attacks can climb."""

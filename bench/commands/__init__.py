@@ -1,0 +1,1 @@
+"""One file for each command of `bench`. Each imports what it needs only when it runs."""

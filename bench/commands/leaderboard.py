@@ -1,0 +1,2 @@
+def leaderboard() -> None:
+    pass

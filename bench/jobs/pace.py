@@ -1,0 +1,35 @@
+"""How fast this machine is on a network, for estimates of the time left."""
+
+import time
+
+import torch
+
+from attacks.hardware import has_fast_bfloat16, seeded
+from zoo.archs.catalog import fresh_members
+from zoo.recipe import Recipe
+
+# Gradient passes that an attack typically spends on an image, where its options do not say.
+TYPICAL_PASSES = {"fgsm": 2, "cascade": 60, "autoattack": 1500, "mora": 500, "square": 1000, "cw": 250}
+_measured: dict[object, float] = {}
+
+
+def seconds_per_pass(recipe: Recipe, device: torch.device) -> float:
+    """For one image through all members and back to the image."""
+    key = (recipe.network.archs[0], recipe.network.batch_norm, recipe.data.shape, device)
+    if key not in _measured:
+        single = recipe.network.model_copy(update={"archs": recipe.network.archs[:1]})
+        with seeded(0):
+            _measured[key] = _time(fresh_members(recipe.model_copy(update={"network": single}))[0], recipe, device)
+    return _measured[key] * recipe.members
+
+
+def _time(member: torch.nn.Module, recipe: Recipe, device: torch.device) -> float:
+    count = 32 if device.type == "cpu" else 512
+    images = torch.rand(count, *recipe.data.shape, device=device, requires_grad=True)
+    member, timings = member.to(device).eval().requires_grad_(False), []
+    for _ in range(3):
+        began = time.perf_counter()
+        with torch.autocast(device.type, torch.bfloat16, enabled=has_fast_bfloat16(device)):
+            torch.autograd.grad(member(images).sum(), images)[0].sum().item()
+        timings.append(time.perf_counter() - began)
+    return min(timings) / count

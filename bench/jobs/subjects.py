@@ -1,0 +1,228 @@
+"""What an evaluation is about: a model, some images, and an attack."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+import torch
+from torch import Tensor, nn
+
+from attacks import catalog
+from attacks.errors import InputError
+from attacks.models.ensemble import Combine, Ensemble
+from attacks.models.victim import SAMPLE_IMAGES, Victim
+from attacks.threats import Threat, threat
+from attacks.trials import shards
+from bench.jobs import pace
+from bench.jobs.job import Job
+from bench.jobs.training import Train, info_of, name_of
+from bench.results.records import AttackInfo, DataInfo, ModelInfo, Protocol
+from zoo import checkpoints, user_models, weights
+from zoo.archs.parts import Standardise
+from zoo.data import datasets
+from zoo.data.images import Images
+from zoo.recipe import DataSpec, Recipe
+from zoo.storage import digest
+from zoo.user_code import UserCode, attribute
+
+
+@dataclass(frozen=True)
+class Selection:
+    """A range of a split. A part of a user's whole set is taken from a fixed, stratified shuffle."""
+
+    spec: DataSpec
+    split: Literal["test", "all"]
+    start: int
+    stop: int
+    given: Images | None = field(default=None, compare=False)  # images that have no file
+
+    @property
+    def info(self) -> DataInfo:
+        split = "validation" if self.spec.validation else self.split
+        return DataInfo(name=self.spec.source.name, version=self.spec.source.version, split=split, start=self.start, stop=self.stop)
+
+    def identity(self) -> Any:
+        # A user's file may be renamed.
+        return self.info.model_dump(exclude={"name"} if self.spec.source.version else None)
+
+    @property
+    def shards(self) -> list[slice]:
+        return shards((self.stop - self.start, *self.spec.shape))
+
+    def images(self) -> Images:
+        if self.split == "test":
+            return datasets.load(self.spec, "test")[self.start : self.stop]
+        whole = self.given or datasets.read_path(Path(self.spec.source.location or ""))
+        return whole if self.stop - self.start == len(whole) else whole[whole.stratified_order()[self.start : self.stop]]
+
+    def shard(self, index: int, protocol: Protocol, device: torch.device) -> tuple[Tensor, Tensor]:
+        """In the attack's coordinates. The authors' code attacks normalised images as if they lay in [0, 1]."""
+        images, labels = self.images()[self.shards[index]].on(device)
+        return images if protocol == "pixel" else Standardise(self.spec.mean, self.spec.std).to(device)(images), labels
+
+
+def _from_normalised(model: Any, spec: DataSpec) -> Any:
+    if isinstance(model, list):
+        return [_from_normalised(member, spec) for member in model]
+    inverse = Standardise(tuple(-m / s for m, s in zip(spec.mean, spec.std, strict=True)), tuple(1 / s for s in spec.std))
+    return nn.Sequential(inverse, model)
+
+
+class Subject(ABC):
+    combine: Combine = "softmax"
+
+    @abstractmethod
+    def identity(self) -> Any: ...
+
+    @abstractmethod
+    def name(self) -> str: ...
+
+    @abstractmethod
+    def load(self) -> tuple[Any, ModelInfo]: ...
+
+    def stand_in(self) -> "Subject | None":
+        return None
+
+    def needs(self) -> Sequence[Job]:
+        return ()
+
+    def seconds_per_pass(self, device: torch.device) -> float:
+        return 1e-3 if device.type == "cpu" else 1e-5
+
+    def victim(self, selection: Selection, protocol: Protocol, device: torch.device) -> tuple[Victim, ModelInfo]:
+        (model, info), images, stand_in = self.load(), selection.images(), self.stand_in()
+        sample, searched = images[:SAMPLE_IMAGES].on(device)[0], stand_in and stand_in.load()[0]
+        if protocol == "as-published":
+            model = _from_normalised(model, selection.spec)
+            sample = Standardise(selection.spec.mean, selection.spec.std).to(device)(sample)
+        victim = Victim(model, sample, combine=self.combine, stand_in=searched)
+        if (highest := int(images.labels.max())) >= victim.classes:
+            raise InputError(f"the labels reach {highest}, but the model has {victim.classes} classes: count them from 0")
+        return victim, info
+
+
+@dataclass(frozen=True, eq=False)
+class ZooModel(Subject):
+    recipe: Recipe
+    epoch: int | None = None  # None: the last
+
+    def identity(self) -> Any:
+        return self.recipe.key, self.epoch
+
+    def name(self) -> str:
+        return f"{name_of(self.recipe)}, seed {self.recipe.seed}" + (f", epoch {self.epoch}" if self.epoch else "")
+
+    def needs(self) -> Sequence[Job]:
+        return [Train(self.recipe)]
+
+    def seconds_per_pass(self, device: torch.device) -> float:
+        return pace.seconds_per_pass(self.recipe, device)
+
+    def load(self) -> tuple[Ensemble, ModelInfo]:
+        model = checkpoints.restore(self.recipe, checkpoints.path_of(self.recipe, self.epoch))
+        return model, info_of(self.recipe, model, self.epoch)
+
+
+@dataclass(frozen=True, eq=False)
+class UserModel(Subject):
+    references: tuple[str, ...] = ()
+    weights: tuple[Path, ...] = ()
+    normalisation: tuple[Sequence[float], Sequence[float]] | None = None
+    combine: Combine = "softmax"
+    title: str | None = None  # models with one title are the training seeds of one column
+    searched: "UserModel | None" = None
+    given: user_models.Loaded | None = None  # a model that has no file
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A user's classes cannot be pickled, so each worker loads the model again.
+        return {name: value for name, value in vars(self).items() if name != "loaded"}
+
+    @cached_property
+    def loaded(self) -> user_models.Loaded:
+        return self.given or user_models.load(self.references, self.weights, self.normalisation)
+
+    @cached_property
+    def info(self) -> ModelInfo:
+        loaded = self.loaded
+        if loaded.recipe:
+            info = info_of(loaded.recipe, loaded.model)
+            return info.model_copy(update={"name": self.title, "family": self.title}) if self.title else info
+        combined = self.combine if isinstance(loaded.model, list) else None
+        fingerprint = weights.fingerprint(loaded.model)
+        own = digest(fingerprint, loaded.code, combined)
+        name = self.title or loaded.name + (f", {combined}" if combined not in (None, "softmax") else "")
+        return ModelInfo(name=name, family=self.title or own, id=own, weights=fingerprint)
+
+    @cached_property
+    def code(self) -> list[str]:
+        return self.loaded.code
+
+    def identity(self) -> Any:
+        return self.info.id, self.info.weights, self.code
+
+    def name(self) -> str:
+        return self.info.name
+
+    def stand_in(self) -> Subject | None:
+        return self.searched
+
+    def load(self) -> tuple[Any, ModelInfo]:
+        info = self.info
+        if weights.fingerprint(self.loaded.model) != info.weights:
+            raise InputError(f"{info.name} has other weights than when the run began: start it again")
+        return self.loaded.model, info
+
+    def require_fit(self, spec: DataSpec) -> None:
+        """Find out before anything is trained."""
+        try:
+            self.victim(Selection(spec, "test", 0, datasets.size(spec, "test")), "pixel", torch.device("cpu"))
+        except InputError as error:
+            raise InputError(f"{self.name()} does not fit {spec.source.name}, the data of this run: {error}") from error
+
+
+def find_attack(reference: str) -> catalog.Attack:
+    """A built-in attack, or a user's file with a function `attack(model, images, labels, threat)`."""
+    if not reference.endswith(".py") and not (reference not in catalog.ATTACKS and Path(f"{reference}.py").is_file()):
+        return catalog.find(reference)
+    code = UserCode.locate(reference.removesuffix(".py") + ".py")
+    with code.imported() as module:
+        return catalog.from_user(code.file.stem, attribute(module, "attack"), code.version())
+
+
+@dataclass(frozen=True, eq=False)
+class AttackPlan:
+    reference: str
+    info: AttackInfo
+
+    @classmethod
+    def of(
+        cls, reference: str, options: dict[str, Any], norm: str, radii: Sequence[float], seed: int, protocol: Protocol = "pixel"
+    ) -> "AttackPlan":
+        attack = find_attack(reference).configured(options)
+        threats = [threat(norm, eps) for eps in sorted(set(radii))]
+        attack.require_norm(threats[0].norm)
+        info = AttackInfo(
+            name=attack.name,
+            version=f"{catalog.ENGINE_VERSION}/{attack.version}",
+            options=dict(attack.options),
+            norm=threats[0].norm,
+            radii=[each.eps for each in threats],
+            seed=seed,
+            protocol=protocol,
+        )
+        return cls(reference, info)
+
+    def attack(self) -> catalog.Attack:
+        return find_attack(self.reference).configured(self.info.options)
+
+    def threats(self) -> list[Threat]:
+        return [threat(self.info.norm, eps) for eps in self.info.radii]
+
+    def passes(self) -> float:
+        return float(pace.TYPICAL_PASSES.get(self.info.name) or self.info.options.get("steps") or 100)
+
+    def label(self) -> str:
+        return f"{self.info.name} {self.info.norm} {self.info.radii[-1]:.3g}"

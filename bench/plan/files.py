@@ -1,0 +1,118 @@
+"""Suites and profiles as typed data. A setting whose value is a list is swept."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import yaml
+from pydantic import BaseModel, ValidationError
+
+from attacks.errors import InputError, unknown
+from bench.results.metrics import METRICS
+from bench.results.runs import Kind, Output
+from zoo.recipe import Frozen
+
+HOME = Path(__file__).parents[1]
+MAX_FILE_BYTES = 2**20
+PROFILES = ("demo", "quick", "fast", "paper")
+SUITES = (
+    *("transferability", "clipping", "black-box", "ensemble-size", "ablations", "heterogeneous", "prior-methods"),
+    *("norms", "radii", "white-box", "corruptions", "timing", "spectra", "robust-ensembles"),
+)
+Scalar = bool | int | float | str | None
+Values = dict[str, Scalar | list[Scalar]]
+Model = TypeVar("Model", bound=BaseModel)
+
+
+class Experiment(Frozen):
+    kind: Kind
+    settings: Values = {}
+    variants: list[Values] = [{}]  # alternatives that are not a full grid
+    outputs: list[Output]
+
+
+class Suite(Frozen):
+    title: str
+    settings: Values = {}
+    experiments: list[Experiment]
+
+
+class Case(Frozen):
+    when: Values  # a list: any of these
+    settings: dict[str, Scalar]
+
+
+class Profile(Frozen):
+    threads: int | None = None  # for each job on a processor; small networks run best on one
+    settings: dict[str, Scalar] = {}
+    cases: list[Case] = []
+    stand_ins: dict[str, dict[str, str | None]] = {}  # by setting; None: such cells are not run
+    radius_scale: dict[str, float] = {}  # by norm
+
+
+def explained(error: ValidationError, place: str, names: Iterable[str]) -> InputError:
+    problems = error.errors()
+    problem = next((p for p in problems if p["type"] == "extra_forbidden"), problems[0])
+    path = [str(part) for part in problem["loc"]]
+    if problem["type"] == "extra_forbidden":
+        return InputError(f"{place}{'.'.join(path)}: {unknown('key', path[-1], names)}")
+    given = "" if problem["type"] == "missing" else f" = {problem['input']!r:.60}"
+    return InputError(f"{place}{'.'.join(path)}{given}: {problem['msg']}")
+
+
+class _NoAliases(yaml.SafeLoader):
+    """Aliases let a small file expand without bound."""
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        if self.check_event(yaml.AliasEvent):
+            raise yaml.YAMLError("aliases are not supported")
+        return super().compose_node(parent, index)
+
+
+def _read(path: Path, model: type[Model]) -> Model:
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise InputError(f"{path} is larger than the limit of {MAX_FILE_BYTES} bytes: is it a suite file?")
+    try:
+        return model.model_validate(yaml.load(path.read_bytes(), _NoAliases))
+    except yaml.YAMLError as error:
+        raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
+    except ValidationError as error:
+        names = [name for each in (model, Experiment, Output) for name in each.model_fields]
+        raise explained(error, f"{path}: ", names) from None
+
+
+def profile(name: str) -> Profile:
+    if name.lower() not in PROFILES:
+        raise unknown("profile", name, PROFILES)
+    return _read(HOME / "profiles" / f"{name.lower()}.yaml", Profile)
+
+
+def suite_path(reference: str) -> Path:
+    if (name := reference.lower().replace("_", "-")) in SUITES:
+        return HOME / "suites" / f"{name}.yaml"
+    if (path := Path(reference).expanduser()).is_file():
+        return path.resolve()
+    if path.suffix:
+        raise InputError(f"there is no suite file {reference}: check the path")
+    raise unknown("suite", reference, [*SUITES, "all"])
+
+
+def suite(path: Path) -> Suite:
+    loaded = _read(path, Suite)
+    for output in (output for experiment in loaded.experiments for output in experiment.outputs):
+        for metric in set(output.metrics) - METRICS.keys():
+            raise InputError(f"{path}: {output.name}: {unknown('metric', metric, METRICS)}")
+    return loaded
+
+
+def overrides(assignments: Sequence[str]) -> Values:
+    """From `--set KEY=VALUE`. Values with commas are swept; the settings' types convert the text."""
+    values: Values = {}
+    for assignment in assignments:
+        key, equals, text = assignment.partition("=")
+        items = [item.strip() for item in text.strip().removeprefix("[").removesuffix("]").split(",")]
+        if not (equals and key.strip() and all(items)):
+            raise InputError(f"--set {assignment}: write KEY=VALUE, as in --set mal=0.5")
+        parsed: list[Scalar] = [None if item.lower() in ("none", "null") else item for item in items]
+        values[key.strip()] = parsed if len(parsed) > 1 else parsed[0]
+    return values

@@ -1,0 +1,1 @@
+"""Tables, figures and pages, rendered from results/ alone. Nothing here imports torch."""

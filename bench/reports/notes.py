@@ -1,0 +1,83 @@
+"""What a table or figure stands on, in words."""
+
+from collections.abc import Iterable, Sequence
+
+from bench.results.observations import Observation, radius_label
+from bench.results.records import AttackInfo, CorruptionRecord, DataInfo, Record, TrainingRecord, WhiteBoxRecord
+from bench.results.runs import Measured, Run
+
+AS_PUBLISHED = (
+    "PROTOCOL as-published: the attack clamps normalised images to [0, 1], as the authors' code does. "
+    "That is mostly a contrast corruption, not a bounded attack."
+)
+MEANINGS = {
+    "t_rate": "T_rate: of the images that two members get right and that fool the attacked one, the share that fools the other.",
+    "member_robust": "Member robust accuracy counts all images, at the attack's last step; 'if correct' counts those that the member gets right.",
+    "one_minus_t_rate": "1 - T_rate, the paper's black-box 'robust accuracy', counts only images that both models get right and that fool the surrogate; black-box accuracy counts all.",
+    "auc": "AUC: accuracy averaged over evenly spaced radii up to eps, without radius 0.",
+}
+STOPS_EARLY = ("autoattack", "mora", "cascade", "square", "cw")
+BUDGETS = ("steps", "queries", "rivals", "effort")
+
+
+def _listed(items: Iterable[object]) -> str:
+    return ", ".join(dict.fromkeys(map(str, items)))
+
+
+def data_label(data: DataInfo) -> str:
+    images = f"{data.stop:,}" if not data.start else f"{data.start:,} to {data.stop:,} of the"
+    return f"{data.name}, {images} {'' if data.split == 'all' else data.split + ' '}images"
+
+
+def attack_label(attack: AttackInfo) -> str:
+    budget = _listed(f"{name} {attack.options[name]}" for name in BUDGETS if name in attack.options)
+    return attack.name + (f" ({budget})" if budget else "")
+
+
+def failed_checks(records: Iterable[Record]) -> list[str]:
+    failures = (
+        f"{record.model.name}, {record.attack.name}: {check.problem}"
+        for record in records
+        if isinstance(record, WhiteBoxRecord)
+        for check in record.checks
+        if not check.passed
+    )
+    return list(dict.fromkeys(failures))
+
+
+def _training(logs: Iterable[TrainingRecord]) -> str:
+    schedules = (recipe.schedule for log in logs for recipe in (log.recipe, *log.recipe.parents))
+    return _listed(
+        f"{s.epochs} epochs{f' of {s.epoch_steps} steps' if s.epoch_steps else ''} at batch {s.batch_size}" for s in schedules if s
+    )
+
+
+def provenance(run: Run, experiment: Measured, shown: Sequence[Observation], logs: dict[str, TrainingRecord]) -> list[str]:
+    records = list({record.key: record for each in shown for record in each.records}.values())
+    attacks = [record.attack for record in records if hasattr(record, "attack")]
+    data = (r.recipe.data.source.name if isinstance(r, TrainingRecord) else data_label(r.data) for r in records)
+    seeds = _listed(sorted({len(cell.records) for cell in experiment.cells if cell.records}))
+    notes = [f"Data: {'; '.join(dict.fromkeys(data)) or 'none'}. Profile {run.profile}, protocol {run.protocol}. Training seeds: {seeds or 0}."]
+    if run.protocol == "as-published":
+        notes.insert(0, AS_PUBLISHED)
+    if training := _training(logs[record.model.id] for record in records if record.model.id in logs):
+        notes.append(f"Training: {training}.")
+    if attacks:
+        threats = _listed(f"{attack.norm} {radius_label(attack.radii[-1])}" for attack in attacks)
+        notes.append(f"Attack: {_listed(map(attack_label, attacks))}; {threats}.")
+    if experiment.kind in ("black-box", "transfer") and (early := _listed(a.name for a in attacks if a.name in STOPS_EARLY)):
+        notes.append(f"As sources, {early} stop once the source is fooled, as they are defined to; PGD runs to the end.")
+    if variants := _listed(f"{r.attack.name} ({r.variant})" for r in records if isinstance(r, WhiteBoxRecord) and r.variant):
+        notes.append(f"Not the standard version: {variants}.")
+    if origins := _listed(record.origin for record in records if isinstance(record, CorruptionRecord)):
+        missing = " Frost needs the official archive, and the mean leaves it out." if "regenerated" in origins else ""
+        notes.append(f"Corruptions: {origins}; mean over the five severities.{missing}")
+    if experiment.kind == "training" and records:
+        notes.append(f"Hardware: {'; '.join(dict.fromkeys(record.environment.hardware for record in records))}.")
+    if run.stand_ins:
+        notes.append(f"Stand-ins in this suite: {'; '.join(run.stand_ins)}.")
+    if absent := _listed(cell.absent for cell in experiment.cells if cell.absent):
+        notes.append(f"Not run: {absent}.")
+    metrics = {each.axes["metric"] for each in shown}
+    notes += [meaning for metric, meaning in MEANINGS.items() if metric in metrics]
+    return notes + [f"Failed sanity check: {problem}." for problem in failed_checks(records)]

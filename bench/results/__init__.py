@@ -1,0 +1,1 @@
+"""Records, and the statistics drawn from them. Nothing here imports torch."""

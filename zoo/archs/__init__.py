@@ -1,0 +1,1 @@
+"""Network architectures, and building an untrained model from a recipe."""

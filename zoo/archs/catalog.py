@@ -1,0 +1,73 @@
+"""Architectures by name, and the untrained members of a recipe."""
+
+from collections import OrderedDict
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from torch import nn
+
+from attacks.errors import InputError, unknown
+from zoo import user_code
+from zoo.archs.convnet import convnet
+from zoo.archs.dla import dla
+from zoo.archs.parts import Scale, Standardise, Style
+from zoo.archs.resnet import resnet
+from zoo.recipe import Recipe, Source
+
+_FAMILIES: dict[str, tuple[Callable[..., nn.Module], int]] = {
+    "resnet18": (partial(resnet, blocks=(2, 2, 2, 2)), 64),
+    "resnet18-plain": (partial(resnet, blocks=(2, 2, 2, 2), plain=True), 64),
+    "resnet34": (partial(resnet, blocks=(3, 4, 6, 3)), 64),
+    "resnet50": (partial(resnet, blocks=(3, 4, 6, 3), bottleneck=True), 64),
+    "resnet20": (partial(resnet, blocks=(3, 3, 3), plain=True), 16),
+    "dla": (dla, 64),
+}
+NARROW_WIDTH = 8
+ARCHS: dict[str, Callable[[Style], nn.Module]] = {
+    **{name: partial(family, width=width) for name, (family, width) in _FAMILIES.items()},
+    **{f"{name}-narrow": partial(family, width=NARROW_WIDTH) for name, (family, _) in _FAMILIES.items()},
+    "convnet4": partial(convnet, layers=((16, 1), (32, 2), (32, 1), (64, 2)), grid=2),
+    "convnet6": partial(convnet, layers=((32, 2), (32, 1), (64, 2), (64, 1), (128, 2), (128, 1)), grid=2),
+}
+
+
+def plain_name(reference: str) -> str:
+    """`ResNet-18` as `resnet18`; a user's factory as it is."""
+    return reference if ":" in reference else reference.lower().replace("resnet-", "resnet")
+
+
+def find(reference: str) -> Source:
+    """A built-in architecture, or a user's `file.py:factory`."""
+    if ":" in reference:
+        place, _, factory = reference.rpartition(":")
+        version = user_code.UserCode.locate(place).version()
+        return Source(name=f"{Path(place).name}:{factory}", version=version, location=user_code.absolute(reference))
+    if plain_name(reference) not in ARCHS:
+        raise unknown("architecture", reference, ARCHS)
+    return Source(name=plain_name(reference))
+
+
+def _network(arch: Source, style: Style) -> nn.Module:
+    if not arch.version:
+        return ARCHS[arch.name](style)
+    if arch.location is None:
+        raise InputError(f"this model is built by your own code: name its file, as in {arch.name} --weights CHECKPOINT")
+    network = user_code.call_factory(arch.location)
+    if not isinstance(network, nn.Module):
+        raise InputError(f"{arch.name} returns a {type(network).__name__}: an architecture is one torch module")
+    return network
+
+
+def fresh_members(recipe: Recipe) -> list[nn.Module]:
+    """Each takes images in [0, 1] and returns logits."""
+    data, network = recipe.data, recipe.network
+    style = Style(data.shape[0], data.classes, network.batch_norm, network.leak)
+    return [
+        nn.Sequential(
+            OrderedDict(
+                standardise=Standardise(data.mean, data.std), net=_network(arch, style), scale=Scale(network.logit_scale)
+            )
+        )
+        for arch in network.archs
+    ]

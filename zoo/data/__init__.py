@@ -1,0 +1,1 @@
+"""Data sets: the built-in ones, users' own, and their augmentation."""

@@ -1,0 +1,1 @@
+"""One file per training method; `interface` says what such a file holds."""

@@ -1,0 +1,71 @@
+"""Composites (Saligrama & Leclerc 2020): new heads on the joined features of a robust and a weak backbone.
+
+Each member is one head with a weak backbone of its own; the robust backbone is shared.
+"""
+
+from typing import Self
+
+import torch
+from pydantic import PositiveInt
+from torch import Tensor, nn
+
+from attacks.errors import InputError
+from attacks.models.ensemble import Ensemble
+from attacks.options import Amount
+from zoo.archs.parts import Scale
+from zoo.methods import adv
+from zoo.methods.interface import Batch, Changes, Members, Request, Terms, Traits
+from zoo.methods.robust import Weights, backbone
+from zoo.recipe import Recipe
+
+TRAITS = Traits(cost=10, composes=False)
+
+
+class Backbone(nn.Module):
+    """A trained member without its last layer. It stays frozen, but gradients pass through to the image."""
+
+    def __init__(self, member: nn.Module) -> None:
+        super().__init__()
+        dense = [(name, module) for name, module in member.named_modules() if isinstance(module, nn.Linear)]
+        if not dense:
+            raise InputError("a composite needs an architecture that ends in a Linear layer")
+        name, head = dense[-1]
+        self.old_head = (head.weight.detach(), head.bias)
+        member.set_submodule(name, nn.Identity())
+        member.set_submodule("scale", nn.Identity())
+        self.features = member.requires_grad_(False).eval()
+
+    def train(self, mode: bool = True) -> Self:
+        return super().train(False)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.features(images)  # type: ignore[no-any-return]
+
+
+class Composite(nn.Module):
+    """Starts out equal to its robust backbone: the head is that backbone's, beside zeros."""
+
+    def __init__(self, robust: Backbone, weak: Backbone, logit_scale: float) -> None:
+        super().__init__()
+        (weight, bias), (weak_weight, _) = robust.old_head, weak.old_head
+        self.robust, self.weak = robust, weak
+        self.head, self.scale = nn.Linear(weight.shape[1] + weak_weight.shape[1], len(weight)), Scale(logit_scale)
+        self.head.weight.data = torch.cat([weight, torch.zeros_like(weak_weight)], 1)
+        self.head.bias.data = weight.new_zeros(len(weight)) if bias is None else bias.detach().clone()
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.scale(self.head(torch.cat([self.robust(images), self.weak(images)], 1)))  # type: ignore[no-any-return]
+
+
+def parents(request: Request, *, eps: Amount = 0.4, weak_eps: Amount = 0.05, steps: PositiveInt = 7) -> list[Changes]:
+    radii = [eps] + [weak_eps] * request.members
+    return [backbone(request.member_seed(index), radius, steps) for index, radius in enumerate(radii)]
+
+
+def build(recipe: Recipe, parents: list[Ensemble], *, weights: Weights = None) -> Ensemble:
+    robust, *weak = (Backbone(parent.members[0]) for parent in parents)
+    return Ensemble([Composite(robust, each, recipe.network.logit_scale) for each in weak], weights=weights)
+
+
+def loss(members: Members, batch: Batch, *, eps: Amount = 0.4, steps: PositiveInt = 7) -> Terms:
+    return adv.loss(members, batch, norm="l2", eps=eps, steps=steps, clean=0)

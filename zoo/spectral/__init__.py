@@ -1,0 +1,1 @@
+"""Layers as linear operators: their norms, clipping them, and the LOTOS penalty."""
