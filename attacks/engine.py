@@ -137,7 +137,7 @@ class Search:
             self._remember(state)
 
     def _drop_broken(self, state: State, decision: Tensor, exact: bool, feasible: bool) -> None:
-        inside = feasible or self.threat.distance(state.point, state.clean) <= self.threat.eps * (1 + 1e-6)
+        state.inside = inside = feasible or self.threat.distance(state.point, state.clean) <= self.threat.eps * (1 + 1e-5)
         improved = (state.margin < state.best_margin) & inside
         state.best = torch.where(per_image(improved), state.point, state.best)
         state.best_margin = torch.where(improved, state.margin, state.best_margin)

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from attacks.errors import InputError
+
 if TYPE_CHECKING:
     from bench.jobs.executors import Failure
     from bench.jobs.graph import Graph
@@ -21,6 +23,12 @@ Assignments = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VAL
 
 def say(text: str) -> None:
     print(text, file=sys.stderr)
+
+
+def results_in(out: Path) -> Path:
+    if not any((out / "results").glob("*/*/*.json")):
+        raise InputError(f"there are no results in {out / 'results'}: run `bench run` or `bench eval` first, or set --out")
+    return out / "results"
 
 
 def show(table: "Table") -> None:

@@ -23,6 +23,7 @@ from zoo.recipe import DataSpec
 from zoo.storage import digest
 
 MAX_CELLS, MAX_JOBS = 2_000, 100_000
+SAMPLING_KEYS = {"seed", "seeds", "attack_seed", "surrogate_seeds", "images"}
 ADDED_AXES = ("model", "objective", "modifier", "metric", "epoch", "radius", "corruption", "group")
 
 
@@ -64,7 +65,7 @@ class Planner:
             profile=self.profile_name,
             protocol=self.protocol,
             command=shlex.join(["bench", "run", "--suite", reference if own_file else path.stem, *options, *self.arguments]),
-            modified=bool(self.forced) or own_file,
+            modified=bool(self.forced.keys() - SAMPLING_KEYS) or own_file,
             stand_ins=list(stand_ins),
             experiments=experiments,
             trainings=list(self._trainings),

@@ -21,6 +21,7 @@ from zoo.settings import Training, make_recipe
 class Settings(Training):
     seeds: Annotated[int, Field(ge=1, le=100)] = 3  # trainings of each model, from `seed` on
     images: Annotated[PositiveInt | None, BeforeValidator(lambda value: None if value == "all" else value)] = None
+    costly: bool = False  # the attacks are slow, so that a profile gives them fewer images
     attack: str = "pgd"
     norm: Annotated[str, AfterValidator(str.lower)] = "linf"
     eps: Amount = 0.04

@@ -3,17 +3,17 @@ threads: 1
 stand_ins:
   dataset: {cifar10: digits, cifar100: null}
   arch:
-    resnet18: convnet4
-    resnet18-plain: convnet4
+    resnet18: tinynet
+    resnet18-plain: tinynet
     resnet50: resnet50-narrow
     dla: dla-narrow
-    resnet18+resnet34: convnet4+resnet18-narrow
-    resnet18+resnet34+dla: convnet4+resnet18-narrow+dla-narrow
+    resnet18+resnet34: tinynet+resnet18-narrow
+    resnet18+resnet34+dla: tinynet+resnet18-narrow+dla-narrow
 radius_scale: {linf: 2.5}
 settings:
   seeds: 1
   surrogate_seeds: 1
-  epochs: 12
+  epochs: 24
   epoch_steps: 30
   batch_size: 64
   optimiser: adam
@@ -21,4 +21,4 @@ settings:
   weight_decay: 0
   decay: linear
   augment: false
-  logit_scale: 16
+  logit_scale: 32

@@ -59,7 +59,7 @@ def pivot(run: Run, output: Output, shown: Sequence[Observation], notes: list[st
 
     entries, has_paper = {}, False
     for each in shown:
-        number = None if run.modified else published.beside(output.name, each)
+        number = None if run.modified else published.beside(output.published_as or output.name, each)
         has_paper |= bool(number and each.estimate)
         place = (tuple(label(each, axis) for axis in row_axes), tuple(label(each, axis) for axis in output.columns))
         metric, paper = METRICS[each.axes["metric"]], number.value if number else None

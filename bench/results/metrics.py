@@ -31,7 +31,10 @@ METRICS = {
     "auc": Metric("AUC", 1, 3),
     "corruption_accuracy": Metric("Accuracy"),
     "seconds_per_epoch": Metric("Seconds per epoch", 1, 2),
+    "spectral_norm": Metric("Median spectral norm", 1, 2),
+    "cross_length": Metric("Largest cross length", 1, 2),
     "time_ratio": Metric("Ratio to the method alone", 1, 2),
+    "time_ratio_to_c1": Metric("Ratio to clipping alone", 1, 2),
     "time_ratio_to_orig": Metric("Ratio to Orig", 1, 2),
 }
 

@@ -22,6 +22,7 @@ from bench.results.statistics import Estimate, Rate
 from bench.results.store import Store
 
 WORST_CASE, MEAN = "Worst case", "mean"
+ANY_THREAT = {"attack": "-", "norm": "-", "eps": "-"}  # for figures that no attack touches
 # The corruptions of the LOTOS paper's Table 13.
 PAPER_CORRUPTIONS = (
     *("gaussian_noise", "gaussian_blur", "impulse_noise", "motion_blur", "pixelate", "fog"),
@@ -57,18 +58,21 @@ def _transfer(records: Sequence[TransferRecord], facts: dict[str, Any]) -> Figur
 def _black_box(records: Sequence[BlackBoxRecord], facts: dict[str, Any]) -> Figures:
     by_source = [metrics.black_box_rates(record) for record in records]
     for metric in by_source[0]:
-        yield {"metric": metric}, Rate.joined([rates[metric] for rates in by_source[: 1 if metric == "accuracy" else None]])
+        if metric != "accuracy":
+            yield {"metric": metric}, Rate.joined([rates[metric] for rates in by_source])
+    yield {"metric": "accuracy", **ANY_THREAT}, by_source[0]["accuracy"]
 
 
 def _white_box(records: Sequence[WhiteBoxRecord], facts: dict[str, Any]) -> Figures:
     radii, clean = records[0].attack.radii, Rate.of(records[0].clean == records[0].labels)
-    curve = Rate.of(np.array([metrics.worst_case(records, eps) for eps in radii]))
-    yield {"metric": "accuracy"}, clean
+    curve = np.array([metrics.worst_case(records, eps) for eps in radii])
+    yield {"metric": "accuracy", **ANY_THREAT}, clean
     yield {"metric": "robust_accuracy", "radius": "0", "final": "False"}, clean
-    for eps, robust in zip(radii, curve.hits, strict=True):
-        yield {"metric": "robust_accuracy", "radius": f"{eps:.4g}", "final": str(eps == radii[-1])}, Rate.of(robust)
-    if len(radii) > 1:  # a suite's radii are evenly spaced, so the Riemann sum is their mean
-        yield {"metric": "auc"}, curve
+    for count, eps in enumerate(radii, 1):
+        place = {"radius": f"{eps:.4g}", "final": str(count == len(radii))}
+        yield {"metric": "robust_accuracy", **place}, Rate.of(curve[count - 1])
+        if len(radii) > 1:  # a suite's radii are evenly spaced, so the Riemann sum is their mean
+            yield {"metric": "auc", **place}, Rate.of(curve[:count])
 
 
 def _corruption(records: Sequence[CorruptionRecord], facts: dict[str, Any]) -> Figures:
@@ -84,6 +88,10 @@ def _corruption(records: Sequence[CorruptionRecord], facts: dict[str, Any]) -> F
 def _training(records: Sequence[TrainingRecord], facts: dict[str, Any]) -> Figures:
     if log := records[0].log:
         yield {"metric": "seconds_per_epoch"}, median(epoch.seconds for epoch in log)
+        yield {"metric": "spectral_norm"}, median(norm for norms in log[-1].norms.values() for norm in norms)
+        # Dense layers are penalised only on request, and the last layer is one.
+        if layers := list(log[-1].cross_lengths.values())[:-1]:
+            yield {"metric": "cross_length"}, float((np.array(layers) * (1 - np.eye(len(layers[0])))).max())
 
 
 _FIGURES: dict[str, Callable[[Any, dict[str, Any]], Figures]] = {
@@ -138,12 +146,14 @@ def _ratios(observed: Sequence[Observation]) -> Iterator[Observation]:
         for each in candidates:
             wanted = {key: each.facts.get(key) for key in ("method", "arch", "dataset", "members")} | to(each.facts)
             base = next((o for o in candidates if wanted.items() <= o.facts.items()), None)
-            if base and base.estimate and base.estimate.value and each.estimate and each.estimate.value:
-                ratio = Estimate.of_values([each.estimate.value / base.estimate.value - less])
+            if base and base is not each and base.estimate and base.estimate.value and each.estimate and each.estimate.value:
+                ratio = each.estimate.relative_to(base.estimate, less)
                 yield replace(each, axes=each.axes | {"metric": metric}, estimate=ratio)
 
     yield from relative("relative_gain", "one_minus_t_rate", lambda facts: {"members": 3}, less=1)
     yield from relative("time_ratio", "seconds_per_epoch", lambda facts: {"method": facts["objective"]})
+    clipped = "{objective}+c1".format_map
+    yield from relative("time_ratio_to_c1", "seconds_per_epoch", lambda facts: {"method": clipped(facts).removeprefix("orig+")})
     yield from relative("time_ratio_to_orig", "seconds_per_epoch", lambda facts: {"method": "orig"})
 
 
@@ -163,6 +173,7 @@ def shown_in(output: Output, observed: Sequence[Observation]) -> list[Observatio
         for each in observed:
             axes = {"metric": metric} | each.axes
             wanted = axes["metric"] == metric and (along or axes.get("final") != "False")
+            axes |= ANY_THREAT if each.absent and metric == "accuracy" else {}
             if wanted and all(axes.get(axis, labels[0]) in labels for axis, labels in output.only.items()):
                 chosen.append(replace(each, axes=axes))
     return chosen

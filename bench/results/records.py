@@ -96,13 +96,13 @@ class TrainingRecord(_Record):
     total_seconds: float  # with those of the models that it started from
 
 
-class _Measurement(_Record):
+class Measurement(_Record):
     data: DataInfo
     labels: Array
     clean: Array  # the model's predictions
 
 
-class WhiteBoxRecord(_Measurement):
+class WhiteBoxRecord(Measurement):
     kind: Literal["white-box"] = "white-box"
     attack: AttackInfo
     variant: str  # how the attack differed from its standard form
@@ -114,7 +114,7 @@ class WhiteBoxRecord(_Measurement):
     checks: list[CheckResult]
 
 
-class TransferRecord(_Measurement):
+class TransferRecord(Measurement):
     kind: Literal["transfer"] = "transfer"
     attack: AttackInfo
     targets: Array | None
@@ -122,7 +122,7 @@ class TransferRecord(_Measurement):
     members_attacked: Array  # source x target x images: the target's predictions on the source's images
 
 
-class BlackBoxRecord(_Measurement):
+class BlackBoxRecord(Measurement):
     kind: Literal["black-box"] = "black-box"
     attack: AttackInfo
     source: ModelInfo
@@ -131,7 +131,7 @@ class BlackBoxRecord(_Measurement):
     attacked: Array  # the model's predictions on the source's images
 
 
-class CorruptionRecord(_Measurement):
+class CorruptionRecord(Measurement):
     kind: Literal["corruption"] = "corruption"
     origin: Literal["official", "regenerated"]
     corruptions: list[str]

@@ -22,6 +22,7 @@ class Output(Frozen):
     columns: list[str] = ["metric"]  # for curves: what tells the panels apart
     x: str = "epoch"
     only: dict[str, list[str]] = {}  # labels to keep, by axis
+    published_as: str | None = None  # the paper's name for the table, if it is not `name`
 
 
 class Cell(Frozen):
@@ -45,7 +46,7 @@ class Run(Frozen):
     profile: FileName
     protocol: Protocol
     command: str
-    modified: bool  # by --set, or as a user's own file
+    modified: bool  # a user's own file, or --set changed more than seeds and image counts
     stand_ins: list[str]
     experiments: list[Measured]
     trainings: list[str]  # the keys of its models' training records

@@ -30,24 +30,24 @@ class Rate:
         return cls(np.concatenate([rate.hits for rate in rates]), np.concatenate([rate.eligible for rate in rates]))
 
     def first(self, images: int) -> "Rate":
-        return Rate(self.hits[:, :images], self.eligible[:, :images])
+        return self if images == self.hits.shape[1] else Rate(self.hits[:, :images], self.eligible[:, :images])
 
     @cached_property
-    def _counts(self) -> NDArray[np.intp]:
+    def counts(self) -> NDArray[np.intp]:
         return np.count_nonzero(self.eligible, axis=1)  # type: ignore[no-any-return]
 
     @cached_property
     def _shares(self) -> Floats:
-        return np.count_nonzero(self.hits, axis=1) / np.maximum(self._counts, 1)  # type: ignore[no-any-return]
+        return np.count_nonzero(self.hits, axis=1) / np.maximum(self.counts, 1)  # type: ignore[no-any-return]
 
     @property
     def value(self) -> float | None:
         """Shares with nothing eligible are undefined, and left out."""
-        return float(self._shares[self._counts > 0].mean()) if self._counts.any() else None
+        return float(self._shares[self.counts > 0].mean()) if self.counts.any() else None
 
     def influence(self) -> Floats:
         """How far each image moves the value. The squares add up to its variance (the delta method)."""
-        weights = (self._counts > 0) / np.maximum(self._counts, 1) / max(1, np.count_nonzero(self._counts))
+        weights = (self.counts > 0) / np.maximum(self.counts, 1) / max(1, np.count_nonzero(self.counts))
         return weights @ self.hits - (weights * self._shares) @ self.eligible  # type: ignore[no-any-return]
 
 
@@ -68,6 +68,21 @@ class Estimate:
     def of_values(cls, by_seed: Sequence[float]) -> "Estimate":
         return cls(float(np.mean(by_seed)), tuple(by_seed))
 
+    def relative_to(self, base: "Estimate", less: float = 0) -> "Estimate":
+        """This over `base`, minus `less`. Both must be defined and positive."""
+        assert self.value and base.value
+        ratio, interval = self.value / base.value, None
+        if self.rate and base.rate and self.images == base.images:
+            influence = self.rate.influence() / self.value - base.rate.influence() / base.value
+            reach = float(np.exp(special.ndtri((1 + CONFIDENCE) / 2) * np.linalg.norm(influence)))
+            interval = (ratio / reach - less, ratio * reach - less)
+        by_seed = tuple(a / b - less for a, b in zip(self.by_seed, base.by_seed, strict=False) if b)
+        return Estimate(ratio - less, by_seed, interval)
+
+    def minus(self, other: "Estimate") -> "Estimate | None":
+        """The paired difference, as an estimate of its own."""
+        return Estimate(found.value, interval=found.interval()) if (found := gap(self, other)) else None
+
     @property
     def spread(self) -> float | None:
         """The standard deviation over training seeds."""
@@ -82,7 +97,7 @@ def _interval(rate: Rate) -> tuple[float, float] | None:
     """Clopper-Pearson at the effective sample size (Korn & Graubard 1998): exact for a single share."""
     if (value := rate.value) is None:
         return None
-    variance, counts = float(np.square(rate.influence()).sum()), rate._counts
+    variance, counts = float(np.square(rate.influence()).sum()), rate.counts
     if variance > 1e-15:
         size = min(value * (1 - value) / variance, float(counts.sum()))
     else:  # all agree, so the shares may as well be copies of one another
@@ -98,19 +113,47 @@ def auc(radii: Sequence[float], accuracies: Sequence[float]) -> float:
     return float(np.diff(radii, prepend=0) @ np.asarray(accuracies) / radii[-1])
 
 
-def paired_p_value(first: Rate, second: Rate) -> float:
-    """Two-sided, on the images that both have: McNemar's exact test for plain shares, else a z-test."""
-    images = min(first.hits.shape[1], second.hits.shape[1])
-    first, second = first.first(images), second.first(images)
-    if first.value is None or second.value is None:
-        return 1.0
-    if len(first.hits) == len(second.hits) == 1 and first.eligible.all() and second.eligible.all():
-        won, lost = np.count_nonzero(first.hits & ~second.hits), np.count_nonzero(second.hits & ~first.hits)
-        return min(1.0, 2 * float(special.bdtr(min(won, lost), won + lost, 0.5))) if won + lost else 1.0
-    # One image's worth of doubt, since influences vanish when a rate is exactly 0 or 1.
-    floor = 1 / max(first._counts.max(), second._counts.max()) ** 2
-    variance = float(np.square(first.influence() - second.influence()).sum()) + floor
-    return 2 * float(special.ndtr(-abs(first.value - second.value) / np.sqrt(variance)))
+@dataclass(frozen=True)
+class Gap:
+    """One estimate minus another."""
+
+    value: float
+    error: float  # standard error
+    freedom: float  # degrees of freedom
+    p_value: float  # two-sided
+
+    def interval(self) -> tuple[float, float]:
+        reach = self.error * float(special.stdtrit(self.freedom, (1 + CONFIDENCE) / 2))
+        return self.value - reach, self.value + reach
+
+
+def gap(first: Estimate, second: Estimate, *, across_seeds: bool = True) -> Gap | None:
+    """Paired on the images that both have. Plain shares get McNemar's exact test; others a t-test.
+
+    With `across_seeds`, the spread over training seeds adds to the error, where there are several.
+    """
+    rates, variance = [estimate.rate for estimate in (first, second) if estimate.rate], 0.0
+    values = [first.value, second.value]
+    if len(rates) == 2:
+        rates = [rate.first(min(each.hits.shape[1] for each in rates)) for rate in rates]
+        values = [rate.value for rate in rates]
+    if values[0] is None or values[1] is None:
+        return None
+    if rates:
+        influence = rates[0].influence() - (rates[1].influence() if len(rates) == 2 else 0)
+        # Influences vanish at a rate of 0 or 1, where few eligible images are still weak evidence.
+        variance = float(np.square(influence).sum()) + sum(1 / float(rate.counts.max()) ** 2 for rate in rates)
+    variance += sum(((e.interval[1] - e.interval[0]) / 3.92) ** 2 for e in (first, second) if e.interval and not e.rate)
+    seeds = [(e.spread**2 / len(e.by_seed), len(e.by_seed) - 1) for e in (first, second) if e.spread and across_seeds]
+    variance += sum(part for part, _ in seeds)
+    freedom = variance**2 / sum(part**2 / count for part, count in seeds) if seeds else np.inf  # Welch
+    value, error = values[0] - values[1], variance**0.5
+    if len(rates) == 2 and all(len(rate.hits) == 1 and rate.eligible.all() for rate in rates):
+        won, lost = (int(np.count_nonzero(a.hits & ~b.hits)) for a, b in (rates, rates[::-1]))
+        p_value = min(1.0, 2 * float(special.bdtr(min(won, lost), won + lost, 0.5))) if won + lost else 1.0
+    else:
+        p_value = 2 * float(special.stdtr(freedom, -abs(value) / error)) if error else float(value == 0)
+    return Gap(value, error, min(freedom, 1e9), p_value)
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

@@ -27,8 +27,8 @@ NARROW_WIDTH = 8
 ARCHS: dict[str, Callable[[Style], nn.Module]] = {
     **{name: partial(family, width=width) for name, (family, width) in _FAMILIES.items()},
     **{f"{name}-narrow": partial(family, width=NARROW_WIDTH) for name, (family, _) in _FAMILIES.items()},
-    "convnet4": partial(convnet, layers=((16, 1), (32, 2), (32, 1), (64, 2)), grid=2),
-    "convnet6": partial(convnet, layers=((32, 2), (32, 1), (64, 2), (64, 1), (128, 2), (128, 1)), grid=2),
+    "tinynet": partial(convnet, widths=(16, 32, 32, 64), strided=(1, 3)),
+    "smallnet": partial(convnet, widths=(16, 48, 96, 128), pooled=(0, 1, 2)),
 }
 
 

@@ -18,6 +18,7 @@ from zoo import checkpoints
 from zoo.checkpoints import Header
 from zoo.data import datasets
 from zoo.data.augment import TrainingSet
+from zoo.data.images import Images
 from zoo.methods.catalog import build
 from zoo.recipe import Epoch, Recipe, Schedule
 from zoo.training.step import Step
@@ -46,12 +47,10 @@ def _trained(recipe: Recipe) -> Ensemble:
 class Trainer:
     """Each epoch has its own seed, so a resumed training equals an uninterrupted one."""
 
-    def __init__(self, recipe: Recipe, device: torch.device, parents: list[Ensemble] | None = None) -> None:
+    def __init__(self, recipe: Recipe, images: Images, parents: list[Ensemble], device: torch.device) -> None:
         assert recipe.schedule is not None
         self.recipe, self.schedule = recipe, recipe.schedule
-        images = datasets.load(recipe.data, "train")
         self.watched = images[:WATCHED_IMAGES].on(device)
-        parents = [_trained(parent) for parent in recipe.parents] if parents is None else parents
         with seeded(derive_seed(recipe.seed)), repeatable_kernels():
             data = TrainingSet(images, recipe.data, self.schedule.augment, device)
             self.step = Step(recipe, build(recipe, parents), parents, data)
@@ -76,16 +75,19 @@ class Trainer:
         for total in step.totals.values():
             total.zero_()
 
+    def take_step(self, rows: Tensor, number: int) -> None:
+        self.step.rows.copy_(rows)
+        self.step.lr.fill_(learning_rate(self.schedule, number, self.epoch_steps))
+        self.run_step()
+        self.step.spectral.after_step(number + 1)
+
     def run_epoch(self, epoch: int, advance: Callable[[float], None] = lambda share: None) -> Epoch:
         step = self.step
         self.prepare(epoch)
         began = time.perf_counter()
         with seeded(derive_seed(self.recipe.seed, epoch + 1)), repeatable_kernels():
             for number, rows in enumerate(self._batches(), epoch * self.epoch_steps):
-                step.rows.copy_(rows)
-                step.lr.fill_(learning_rate(self.schedule, number, self.epoch_steps))
-                self.run_step()
-                step.spectral.after_step(number + 1)
+                self.take_step(rows, number)
                 advance((number + 1) / (self.schedule.epochs * self.epoch_steps))
             losses = {name: total.item() / self.epoch_steps for name, total in step.totals.items()}
             if not (all(map(math.isfinite, losses.values())) and self._weights_are_finite()):
@@ -125,8 +127,8 @@ def train(
         weights = checkpoints.detached(assembled.state_dict())
         checkpoints.store(checkpoints.path_of(recipe), header(log=[]), weights)
         return []
-    trainer, resume = Trainer(recipe, device), checkpoints.resume_path(recipe)
-    log = _restore(trainer, resume)
+    trainer = Trainer(recipe, datasets.load(recipe.data, "train"), [*map(_trained, recipe.parents)], device)
+    log = _restore(trainer, checkpoints.resume_path(recipe))
     saving: Future[None] | None = None
     with ThreadPoolExecutor(1) as writer:
         try:

@@ -1,0 +1,20 @@
+title: White-box attacks on the whole ensemble
+settings: {method: [orig, c1, lotos]}
+experiments:
+  - kind: white-box
+    # In pixel units the paper's 0.04 breaks nearly everything.
+    settings: {eps: [0.04, 0.008], attack: [pgd, autoattack, mora, cascade], costly: true}
+    outputs:
+      - name: table-12
+        title: "LOTOS Table 12: robust accuracy by attack"
+        metrics: [robust_accuracy]
+        rows: [eps, model]
+        columns: [attack]
+  - kind: white-box
+    settings: {eps: [0.04, 8/255, 0.008], attack: cascade, images: all}
+    outputs:
+      - name: cascade
+        title: Robust accuracy under cascade on the whole test set, as on the leaderboard
+        metrics: [accuracy, robust_accuracy]
+        rows: [metric, eps]
+        columns: [model]
