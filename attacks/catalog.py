@@ -41,11 +41,11 @@ class Attack:
     def parameters(self) -> dict[str, Parameter]:
         if self.name.startswith("torchattacks:"):
             return library.parameters(self.name.partition(":")[2])
-        declared = keyword_options.declared([self.function])
+        declared = keyword_options.declared(self.function)
         return {name: parameter for name, parameter in declared.items() if name not in SET_BY_CALLER}
 
     def accepts(self, keyword: str) -> bool:
-        return keyword in keyword_options.declared([self.function])
+        return keyword in keyword_options.declared(self.function)
 
     def configured(self, options: Mapping[str, Any]) -> "Attack":
         return replace(self, options=keyword_options.resolve(self.name, self.parameters, options))

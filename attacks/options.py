@@ -1,8 +1,9 @@
 """Options of an attack or a training method: the keyword-only parameters of its functions."""
 
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from fractions import Fraction
+from functools import lru_cache
 from typing import Annotated, Any, TypeVar
 
 from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
@@ -25,7 +26,11 @@ def _fraction(value: object) -> object:
 Amount = Annotated[float, Field(ge=0, allow_inf_nan=False), BeforeValidator(_fraction)]
 
 
-def declared(functions: Iterable[Callable[..., Any]]) -> dict[str, inspect.Parameter]:
+_adapter = lru_cache(TypeAdapter)
+
+
+@lru_cache
+def declared(*functions: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
     return {
         name: parameter
         for function in functions
@@ -36,7 +41,7 @@ def declared(functions: Iterable[Callable[..., Any]]) -> dict[str, inspect.Param
 
 def validated(place: str, value: object, annotation: Any) -> Any:
     try:
-        return TypeAdapter(annotation).validate_python(value)
+        return _adapter(annotation).validate_python(value)
     except ValidationError as error:
         raise InputError(f"{place}={value}: {error.errors()[0]['msg']}") from None
 
@@ -61,4 +66,4 @@ def resolve(
 
 def call(function: Callable[..., T], options: Mapping[str, Any], *arguments: object) -> T:
     """Call `function` with those of the options that it declares."""
-    return function(*arguments, **{name: options[name] for name in declared([function]) if name in options})
+    return function(*arguments, **{name: options[name] for name in declared(function) if name in options})

@@ -74,7 +74,7 @@ def locate(reference: str | Path) -> tuple[Path, Header]:
     """A checkpoint by its path, or by the start of its id."""
     path = Path(reference).expanduser()
     if not path.is_file():
-        found = [path for path, _ in stored() if path.parent.name.startswith(str(reference))]
+        found = [path for path, _ in stored() if reference and path.parent.name.startswith(str(reference))]
         if len(found) != 1:
             problem = "matches several ids" if found else "is neither a file nor an id"
             raise InputError(f"the model '{reference}' {problem}: see `bench list models`, or give file.py:factory")

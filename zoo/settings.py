@@ -71,6 +71,9 @@ def make_recipe(settle: Callable[[Changes], Training], changes: Changes) -> Reci
         raise InputError(f"{settings.method} needs at least {needed} members, not {members}: raise members")
     options = objective.resolve(settings.options.get(objective.source.name, {}))
 
+    if objective.build and len(options.get("weights") or range(members)) != members:
+        raise InputError(f"{members} members need as many positive weights, not {options['weights']}")
+
     clipping = lotos = None
     if method.modifiers:
         pairs = settings.batch_norm and settings.clip_pairs and settings.clip_rule == "exact"

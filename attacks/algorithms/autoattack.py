@@ -38,7 +38,7 @@ def autoattack(
         library.logger = library.apgd.logger = library.apgd_targeted.logger = logging.Logger("", logging.ERROR)
         for part in (library.apgd_targeted, library.fab):
             part.n_target_classes = min(part.n_target_classes, victim.classes - 1)
-        library.attacks_to_run = [name for name in library.attacks_to_run if name not in _impossible(victim)]
+        library.attacks_to_run = [n for n in library.attacks_to_run if n not in _impossible(victim, threat.norm)]
         batch_size = 250 if victim.device.type == "cpu" else victim.batch_size
         adversarial, _ = library.run_standard_evaluation(images.clone(), labels.long(), batch_size=batch_size)
     return adversarial.detach()  # type: ignore[no-any-return]
@@ -48,14 +48,15 @@ def _version(victim: Victim, version: Version | None) -> Version:
     return version or ("rand" if victim.randomised else "standard")
 
 
-def _impossible(victim: Victim) -> list[str]:
-    return [name for name, needed in (("apgd-dlr", 3), ("apgd-t", 4)) if victim.classes < needed]
+def _impossible(victim: Victim, norm: str) -> list[str]:
+    too_few = [name for name, needed in (("apgd-dlr", 3), ("apgd-t", 4)) if victim.classes < needed]
+    return too_few + ["square"] * (norm != "linf" and min(victim.sample.shape[2:]) < 5)
 
 
-def variant(victim: Victim, version: Version | None = None) -> str:
+def variant(victim: Victim, norm: str, version: Version | None = None) -> str:
     """What ran, if it was not the standard version in full."""
     if _version(victim, version) == "rand":
         return "rand" if victim.classes > 2 else "rand, reduced: no apgd-dlr"
-    if victim.classes >= 10:
-        return ""
-    return f"reduced: {victim.classes - 1} target classes" + (", no apgd-t" if victim.classes < 4 else "")
+    cuts = [f"{victim.classes - 1} target classes"] * (victim.classes < 10)
+    cuts += [f"no {name}" for name in _impossible(victim, norm) if name != "apgd-dlr"]
+    return f"reduced: {', '.join(cuts)}" if cuts else ""

@@ -41,7 +41,7 @@ REPEATED = (
     Round(60, 1, 0.03, "random", "any-class"),
     Round(30, 1, 0.02, "best", "output"),
 )
-GROWTH_ALLOWANCE = 2.0
+GROWTH_ALLOWANCE, SPARSE_REACH = 2.0, 3
 PROBED_IMAGES, PROBE_QUERIES, FULL_QUERIES = 16, 24, 5000
 TRACE = False
 
@@ -95,7 +95,8 @@ class _Contest:
         """Returns how many images it broke."""
         search, before, unbroken = self.search, self._left(), int(self.search.open.sum())
         left, ranks = before.topk(min(round.rivals, before.shape[1]), largest=False)
-        reach = effort * max(round.reach, GROWTH_ALLOWANCE * self.growth)
+        sparse = isinstance(search.threat, L1)
+        reach = effort * max(round.reach * (SPARSE_REACH if sparse else 1), GROWTH_ALLOWANCE * self.growth)
         index, places = ((left <= reach) & search.open[:, None]).nonzero().T
         if not len(index):
             return 0
@@ -103,10 +104,10 @@ class _Contest:
         state.rival, state.velocity = self.rivals[index, ranks[index, places]], torch.zeros_like(state.clean)
         if round.start == "best":
             state.point = search.best[index]
-        steps = round.steps * (effort if round.steps > 10 else 1)
+        steps = round.steps * (effort * (2 if sparse else 1) if round.steps > 10 else 1)
         loss = partial(self._loss, aim=round.aim if self.pools_votes else "output", opening=round is OPENING)
         early = None
-        for step in search.climb(state, loss, steps, feasible=not isinstance(search.threat, L1)):
+        for step in search.climb(state, loss, steps, exact=round.start == "best", feasible=not sparse):
             self._note(state)
             early = self._left() if step == 2 and round is OPENING else early
             _move(state, search.threat, step, steps, gentle=round.start == "best")
@@ -167,12 +168,14 @@ FADE, SHIFT, GIVE_UP = 4.0, 2.0, 0.7
 
 def _move(state: State, threat: Threat, step: int, steps: int, *, gentle: bool) -> None:
     """Momentum on normalised gradients, with a step that falls along a cosine."""
-    state.velocity = L2(1).direction(state.gradient, state.point).add_(state.velocity, alpha=0.5)
-    size = threat.eps * (1 + math.cos(math.pi * step / steps)) * (0.15 if gentle else 1)
-    if not isinstance(threat, L1):
+    sparse, fall = isinstance(threat, L1), (1 + math.cos(math.pi * step / steps)) / 2
+    state.velocity = L2(1).direction(state.gradient, state.point).add_(state.velocity, alpha=0.3 if sparse else 0.5)
+    size = threat.eps * fall * (0.3 if gentle else 2)
+    if not sparse:
         state.point = threat.step(state.point, state.velocity, size, state.clean)
         return
-    # Dense steps and a ball that shrinks to its true size: the projection picks the pixels.
-    wider = L1(threat.eps * (1 if gentle else 1 + 1.5 * max(0, 1 - (step + 1) / (0.6 * steps))))
-    move = L2(1).direction(state.velocity, state.point) * (2 * size / max(1, math.sqrt(threat.eps)))
-    state.point = wider.project(state.point + move, state.clean)
+    # Dense steps inside a ball that shrinks to its true size: the projection picks the pixels.
+    widest = 1 if gentle else min(10, max(1, steps / 4))
+    ball = L1(threat.eps * widest ** max(0, 1 - (step + 1) / (0.55 * steps)))
+    size *= (4 * fall if widest > 3 else 1) / max(1, math.sqrt(threat.eps))
+    state.point = ball.project(state.point + size * L2(1).direction(state.velocity, state.point), state.clean)

@@ -124,6 +124,8 @@ class _Mounds(_Moves):
         return self.finish(change * (1 if self.power == 2 else self.threat.eps), clean)
 
     def propose(self, point: Tensor, clean: Tensor, area: float) -> Tensor:
+        if self.side(area) < 3 and self.places.random() < 0.5:
+            return self.nudge(point, clean)
         side = max(3, self.side(area) | 1)
         filled, emptied = self.window(side), self.window(side)
         change = point - clean
@@ -133,4 +135,11 @@ class _Mounds(_Moves):
         change[emptied] = 0
         budget = (freed + self.mass(change[filled]) + unused) ** (1 / self.power)
         change[filled] = refill * budget * (1 if self.power == 2 else 3)
+        return self.finish(change, clean)
+
+    def nudge(self, point: Tensor, clean: Tensor) -> Tensor:
+        """Our addition: patterns need 3 x 3 pixels, and moves that coarse cannot settle on an optimum."""
+        change, channel = point - clean, self.places.randrange(self.channels)
+        size = self.threat.eps * 10 ** self.places.uniform(-1.5, 0 if self.power == 1 else -0.5)
+        change[self.window(1)][:, channel] += size * self.signs(len(clean))[:, channel]
         return self.finish(change, clean)

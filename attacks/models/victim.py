@@ -24,7 +24,7 @@ Model = Network | Sequence[Network]
 SAMPLE_IMAGES = 8
 GRADIENT_DRAWS, VERDICT_DRAWS = 20, 51  # for randomised models
 # Activations in one batch: what stays in a processor's cache, or what fills a GPU.
-CPU_ACTIVATIONS, GPU_ACTIVATIONS = 2**24, 2**30
+CPU_ACTIVATIONS, GPU_ACTIVATIONS = 2**25, 2**30
 
 
 @dataclass

@@ -25,7 +25,7 @@ figure-2:
     metric: member_robust_if_correct
     chains: [[{mal: 0.8}, {method: c1}]]
     between: [-1, .inf]
-  - {says: T_rate rises with mal, metric: t_rate, chains: [&rising-mal [{mal: 0.3}, {mal: 0.5}, {mal: 0.8}]]}
+  - {says: T_rate rises with mal, metric: t_rate, chains: [&rising-mal [{mal: 0}, {mal: 0.5}, {mal: 0.8}]]}
   - {says: Member robust accuracy rises with mal, metric: member_robust_if_correct, chains: [*rising-mal]}
   - {says: LOTOS costs little member accuracy, metric: member_accuracy, chains: [[{mal: 0.8}, {method: orig}]], between: [-1, 5]}
 table-1:
@@ -67,18 +67,18 @@ figure-3-right:
     metric: t_rate
     chains: [[{layers: conv}, {layers: first}]]
     between: [-5, 5]
-    each: {mal: [0.3, 0.8]}
+    each: {mal: [0.5, 0.8]}
   - says: Both lie below C=1
     metric: t_rate
     chains: [[{layers: first, mal: 0.8}, {method: c1}], [{layers: conv, mal: 0.8}, {method: c1}]]
-  - {says: A lower mal gives a lower T_rate, metric: t_rate, chains: [[{mal: 0.3}, {mal: 0.8}]], each: {layers: [conv, first]}}
+  - {says: A lower mal gives a lower T_rate, metric: t_rate, chains: [[{mal: 0.5}, {mal: 0.8}]], each: {layers: [conv, first]}}
 figure-8:
   - says: Singular vectors do much better than random ones
     metric: t_rate
     chains: [[{vectors: singular}, {vectors: random}]]
     between: [5, .inf]
-    each: {mal: [0.3, 0.8]}
-  - {says: Random vectors do slightly better than C=1, metric: t_rate, chains: [[{vectors: random, mal: 0.3}, {method: c1}]], between: [0, 10]}
+    each: {mal: [0.5, 0.8]}
+  - {says: Random vectors do slightly better than C=1, metric: t_rate, chains: [[{vectors: random, mal: 0.5}, {method: c1}]], between: [0, 10]}
 figure-4: &mixed
   - {says: LOTOS has the lowest T_rate, metric: t_rate, chains: [[{method: lotos}, {method: orig}], [{method: lotos}, {method: c1}]]}
   - {says: Its members are more robust than Orig's, metric: member_robust_if_correct, chains: [[{method: orig}, {method: lotos}]]}

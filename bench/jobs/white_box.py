@@ -55,7 +55,7 @@ class WhiteBox(Evaluation):
         if index == 0 and not published:
             found = checks.check_model(victim)
             found += checks.check_survivors(victim, images[trial.robust], labels[trial.robust], threats[-1], seed)
-        variant = autoattack.variant(victim, info.options["version"]) if info.name == "autoattack" else ""
+        variant = autoattack.variant(victim, info.norm, info.options["version"]) if info.name == "autoattack" else ""
         notes = {"checks": [asdict(check) for check in found], "variant": variant, "blind": blind}
         return part | arrays(robust=torch.stack(robust)) | {"costs": np.array(costs), "notes": np.array(json.dumps(notes))}
 

@@ -12,7 +12,7 @@ from zoo.settings import CLIPPING_KEYS, LOTOS_KEYS, Training
 
 # Settings that a user's own model still shares with the suite's, through its data and surrogates.
 SHARED_WITH_USERS = ("dataset", "validation", "arch", "batch_norm")
-STOOD_IN_FOR = ("dataset", "arch", "eps")
+STOOD_IN_FOR = ("dataset", "arch", "mal", "eps")
 
 
 def describes_model(key: str) -> bool:
@@ -81,6 +81,7 @@ def facts_of(layers: Layers, recipe: Recipe) -> dict[str, Any]:
 
 def stand_ins(layers: Layers) -> list[str]:
     asked, settled = layers.asked(), layers.settle()
-    keys = STOOD_IN_FOR if layers.kind not in ("training", "corruption") else STOOD_IN_FOR[:2]
+    keys = STOOD_IN_FOR if layers.kind not in ("training", "corruption") else STOOD_IN_FOR[:-1]
     changed = [(key, _value(settled, key), _value(asked, key)) for key in keys if _value(asked, key) != _value(settled, key)]
-    return [f"{f'{asked.norm} ' * (key == 'eps')}{labels.value_label(new)} for {labels.value_label(old)}" for key, new, old in changed]
+    prefixes = {"eps": f"{asked.norm} ", "mal": "mal "}
+    return [f"{prefixes.get(key, '')}{labels.value_label(new)} for {labels.value_label(old)}" for key, new, old in changed]

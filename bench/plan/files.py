@@ -46,7 +46,7 @@ class Profile(Frozen):
     threads: int | None = None  # for each job on a processor; small networks run best on one
     settings: dict[str, Scalar] = {}
     cases: list[Case] = []
-    stand_ins: dict[str, dict[str, str | None]] = {}  # by setting; None: such cells are not run
+    stand_ins: dict[str, dict[float | str, Scalar]] = {}  # by setting; None: such cells are not run
     radius_scale: dict[str, float] = {}  # by norm
 
 

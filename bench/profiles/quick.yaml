@@ -1,6 +1,7 @@
 # CIFAR on a laptop: small networks and short schedules.
 threads: 1
 stand_ins:
+  mal: {0: 0.3}  # at 0 these small networks underfit
   arch:
     resnet18: smallnet
     resnet18-plain: smallnet
@@ -11,8 +12,8 @@ stand_ins:
 settings:
   seeds: 1
   surrogate_seeds: 1
-  images: 500
-  epochs: 6
+  images: 1000
+  epochs: 8
   batch_size: 64
   optimiser: adam
   lr: 0.002

@@ -9,14 +9,14 @@ experiments:
         metrics: [t_rate]
         x: k
   - kind: transfer
-    settings: {method: [c1, lotos], mal: [0.3, 0.8], layers: [conv, first]}
+    settings: {method: [c1, lotos], mal: [0.5, 0.8], layers: [conv, first]}
     outputs:
       - name: figure-3-right
         title: "LOTOS Figure 3, right: the first convolution against all of them"
         form: curves
         metrics: [t_rate]
   - kind: transfer
-    settings: {method: [c1, lotos], mal: [0.3, 0.8], vectors: [singular, random]}
+    settings: {method: [c1, lotos], mal: [0.5, 0.8], vectors: [singular, random]}
     outputs:
       - name: figure-8
         title: "LOTOS Figure 8: random vectors in place of singular ones"

@@ -3,7 +3,7 @@ experiments:
   - kind: transfer
     settings:
       method: [orig, c1, lotos]
-      mal: [0, 0.3, 0.5, 0.8]
+      mal: [0, 0.5, 0.8]
       targeted: true
     outputs:
       - name: transferability

@@ -37,7 +37,10 @@ class Archive:
                     raise InputError(f"{self.url} gave a file with the wrong checksum: try again") from error
                 except OSError as error:
                     raise InputError(f"could not download {self.url} ({error}): try again, or unpack it in {root}") from error
-                with tarfile.open(file) as archive:
-                    archive.extractall(scratch, filter="data")
+                try:
+                    with tarfile.open(file) as archive:
+                        archive.extractall(scratch, filter="data")
+                except tarfile.TarError as error:
+                    raise InputError(f"{self.url} cannot be unpacked safely ({error}): get it elsewhere") from error
                 Path(scratch, self.folder).rename(root / self.folder)
         return root / self.folder

@@ -30,7 +30,7 @@ class Objective:
 
     def resolve(self, given: Mapping[str, Any]) -> dict[str, Any]:
         functions = [function for function in (self.parents, self.build, self.loss) if function]
-        return keyword_options.resolve(self.source.name, keyword_options.declared(functions), given)
+        return keyword_options.resolve(self.source.name, keyword_options.declared(*functions), given)
 
 
 @cache

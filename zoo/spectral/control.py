@@ -32,7 +32,7 @@ class Corrections:
 
     @torch.no_grad()
     def deflate(self) -> None:
-        with matmul_precision("high"):
+        with matmul_precision("medium"):
             for deflation in self.deflations:
                 deflation()
 
@@ -88,7 +88,7 @@ class SpectralControl:
         result = Corrections()
         if self.clipping is None:
             return result
-        with matmul_precision("high"):
+        with matmul_precision("medium"):
             for tracked, gains in zip(self.tracked, all_gains, strict=True):
                 stack = tracked.stack
                 patches = stack.patches(tracked.vectors)

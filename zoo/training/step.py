@@ -36,24 +36,28 @@ class Step:
 
         # A user's network may need contiguous tensors, for `.view`.
         self.ours = not any(arch.version for arch in recipe.network.archs)
+        for module in () if self.ours else model.modules():
+            if isinstance(module, torch.nn.Conv2d):
+                module.register_forward_hook(lambda _module, _given, output: output.contiguous())
         self.members = list(model.to(device).eval().members)
         self.parents = [] if self.objective.build else [p.to(device).requires_grad_(False).eval() for p in parents]
         if recipe.clipping:
             require_clippable(model)
         self.spectral = SpectralControl(self.members, self._draw(self.rows[:2])[0], recipe)
         self.optimiser = self._optimiser([p for p in model.parameters() if p.requires_grad])
+        self.optimiser.param_groups[0]["lr"] = self.lr
         model.train()
 
     def _optimiser(self, parameters: list[torch.nn.Parameter]) -> torch.optim.Optimizer:
         """With its state in place from the start, so that resuming is a plain copy."""
         optimiser: torch.optim.Optimizer
-        decay, fused = self.schedule.weight_decay, self.device.type != "meta"
+        decay = self.schedule.weight_decay
         if self.schedule.optimiser == "sgd":
-            optimiser = torch.optim.SGD(parameters, self.lr, momentum=0.9, weight_decay=decay, fused=fused)
+            optimiser = torch.optim.SGD(parameters, momentum=0.9, weight_decay=decay, fused=True)
             optimiser.state.update({p: {"momentum_buffer": torch.zeros_like(p)} for p in parameters})
             return optimiser
         capturable = self.device.type == "cuda"
-        optimiser = torch.optim.Adam(parameters, self.lr, weight_decay=decay, fused=fused, capturable=capturable)
+        optimiser = torch.optim.Adam(parameters, weight_decay=decay, fused=True, capturable=capturable)
         for p in parameters:
             optimiser.state[p] = {"step": p.new_zeros(()), "exp_avg": torch.zeros_like(p), "exp_avg_sq": torch.zeros_like(p)}
         return optimiser
