@@ -82,7 +82,9 @@ def check_survivors(victim: Victim, clean: Tensor, labels: Tensor, threat: Threa
     unbounded = judge(victim, clean, pgd(victim, clean, labels, anything, steps=20, seed=seed), anything)
     standing = int((unbounded.predictions == labels).sum())
     return [
-        Check("stronger than noise", not lucky, f"random noise breaks {lucky} of the survivors: the attack is too weak"),
+        Check(
+            "stronger than noise", not lucky, f"random noise breaks {lucky} of the survivors: the attack is too weak"
+        ),
         Check(
             "unbounded attack succeeds",
             not standing,

@@ -47,7 +47,7 @@ class State(SimpleNamespace):
     def succeeds(self, scores: Tensor) -> Tensor:
         if self.targets is None:
             return (scores.argmax(1) != self.labels) | scores.isnan().any(1)
-        return scores.argmax(1) == self.targets  # type: ignore[no-any-return]
+        return scores.argmax(1) == self.targets
 
 
 Loss = Callable[[Outputs, State], Tensor]
@@ -137,7 +137,9 @@ class Search:
             self._remember(state)
 
     def _drop_broken(self, state: State, decision: Tensor, exact: bool, feasible: bool) -> None:
-        state.inside = inside = feasible or self.threat.distance(state.point, state.clean) <= self.threat.eps * (1 + 1e-5)
+        state.inside = inside = feasible or self.threat.distance(state.point, state.clean) <= self.threat.eps * (
+            1 + 1e-5
+        )
         improved = (state.margin < state.best_margin) & inside
         state.best = torch.where(per_image(improved), state.point, state.best)
         state.best_margin = torch.where(improved, state.margin, state.best_margin)

@@ -46,9 +46,7 @@ def validated(place: str, value: object, annotation: Any) -> Any:
         raise InputError(f"{place}={value}: {error.errors()[0]['msg']}") from None
 
 
-def resolve(
-    owner: str, parameters: Mapping[str, inspect.Parameter], given: Mapping[str, Any]
-) -> dict[str, Any]:
+def resolve(owner: str, parameters: Mapping[str, inspect.Parameter], given: Mapping[str, Any]) -> dict[str, Any]:
     """Every option with its value, so that a default spelt out and one left out are the same job."""
     for name in given.keys() - parameters.keys():
         raise unknown(f"option of {owner}", name, parameters)

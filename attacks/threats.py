@@ -78,9 +78,7 @@ class Linf(Threat):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.eps > 1:
-            raise InputError(
-                f"linf eps is {self.eps:g}, but pixels run from 0 to 1: did you mean {self.eps:g}/255?"
-            )
+            raise InputError(f"linf eps is {self.eps:g}, but pixels run from 0 to 1: did you mean {self.eps:g}/255?")
 
     def distance(self, images: Tensor, clean: Tensor) -> Tensor:
         return (images - clean).abs_().amax((1, 2, 3))

@@ -94,7 +94,13 @@ def _is_blind(victim: Victim, images: Tensor, labels: Tensor) -> Tensor:
 
 
 def craft(
-    source: Victim, attack: Attack, clean: Tensor, labels: Tensor, threat: Threat, seed: int, targets: Tensor | None = None
+    source: Victim,
+    attack: Attack,
+    clean: Tensor,
+    labels: Tensor,
+    threat: Threat,
+    seed: int,
+    targets: Tensor | None = None,
 ) -> Tensor:
     """Images to score on other models. Attacks that can, run to the end: barely adversarial images transfer badly."""
     extra: dict[str, object] = {"transfer": True} if attack.accepts("transfer") else {}

@@ -11,16 +11,20 @@ from typing import Any
 import numpy as np
 import torch
 from rich.console import Console
+from rich.markup import escape
 from rich.progress import Progress
 from torch import Tensor
 
 from attacks.errors import InputError, unknown
 from attacks.hardware import pick_device
 from attacks.models.ensemble import Combine
+from attacks.models.victim import SAMPLE_IMAGES, Victim
 from bench import parsing
+from bench.jobs.attack_plan import AttackPlan, find_attack
 from bench.jobs.job import Context
-from bench.jobs.sharded import Evaluation
-from bench.jobs.subjects import AttackPlan, Selection, UserModel, find_attack
+from bench.jobs.selection import Selection
+from bench.jobs.sharded import Evaluation, Part
+from bench.jobs.subjects import UserModel
 from bench.jobs.transfer import Transfer
 from bench.jobs.white_box import WhiteBox
 from bench.reports.summary import Summary, summarise
@@ -30,7 +34,7 @@ from zoo import user_models
 from zoo.data import datasets
 from zoo.data.images import Images, checked, checked_pixels
 from zoo.recipe import DataSpec
-from zoo.storage import atomic
+from zoo.storage import atomic, digest
 
 TRANSFER_IMAGES = 1000  # the members' transfer matrix is a diagnosis; it should not double the time
 
@@ -67,20 +71,40 @@ def evaluate(
         given = list(given) if isinstance(given, tuple | torch.nn.ModuleList) else given
         title = type(given[0] if isinstance(given, list) and given else given).__name__
         given = given if mean is None or std is None else user_models.standardised(given, mean, std)
-        return UserModel(combine=combine, title=name, searched=searched, given=user_models.Loaded(given, title, []))
+        # Its code has no file to hash, so its answers tell it from other models in the same results.
+        sample = data[:SAMPLE_IMAGES].on(chosen)[0]
+        answers = [digest(Victim(given, sample, combine=combine).decide(sample).cpu().numpy())] if out else []
+        return UserModel(
+            combine=combine, title=name, searched=searched, given=user_models.Loaded(given, title, answers)
+        )
 
-    data = checked(images, labels)
+    data, chosen = checked(images, labels), pick_device(device)
     selection = Selection(datasets.describe_images(data, "images"), "all", 0, len(data), data)
     names = [part.strip() for part in attack.split(",")] if isinstance(attack, str) else attack
-    plans = plan_attacks(selection.spec, names, norm, None if eps is None else parsing.amounts("eps", eps), options or {}, seed)
+    plans = plan_attacks(
+        selection.spec, names, norm, None if eps is None else parsing.amounts("eps", eps), options or {}, seed
+    )
     imported = {} if adversarial is None else {"images": Images(checked_pixels(adversarial), data.labels)}
     victim = subject(model, None if stand_in is None else subject(stand_in))
     store = None if out is None else Store(Path(out) / "results" / "eval")
-    return run(victim, selection, plans, imported, pick_device(device), store, Path(save_adversarial) if save_adversarial else None)
+    return run(
+        victim,
+        selection,
+        plans,
+        imported,
+        chosen,
+        store,
+        Path(save_adversarial) if save_adversarial else None,
+    )
 
 
 def plan_attacks(
-    spec: DataSpec, names: Sequence[str], norm: str | None, radii: Sequence[float] | None, options: Mapping[str, Any], seed: int
+    spec: DataSpec,
+    names: Sequence[str],
+    norm: str | None,
+    radii: Sequence[float] | None,
+    options: Mapping[str, Any],
+    seed: int,
 ) -> list[AttackPlan]:
     """A bare option goes to every attack that has it."""
     attacks = {name: find_attack(name) for name in names}
@@ -111,7 +135,9 @@ class _Collector:
 
     def __init__(self, selection: Selection, scratch: Path) -> None:
         self.selection, count = selection, selection.stop - selection.start
-        self.images = np.lib.format.open_memmap(scratch / "images.npy", "w+", np.float32, (count, *selection.spec.shape))
+        self.images = np.lib.format.open_memmap(
+            scratch / "images.npy", "w+", np.float32, (count, *selection.spec.shape)
+        )
         self.fooled = np.zeros(count, bool)
 
     def keep(self, shard: int, images: Tensor, fooled: Tensor) -> None:
@@ -159,7 +185,8 @@ def run(
     console = Console(stderr=True)
     with ExitStack() as stack:
         progress = stack.enter_context(Progress(console=console, transient=True, disable=not console.is_terminal))
-        collector = save_adversarial and _Collector(selection, Path(stack.enter_context(tempfile.TemporaryDirectory())))
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        collector = _Collector(selection, scratch) if save_adversarial else None
         for job in jobs:
             collects = collector if isinstance(job, WhiteBox) else None
             # A model from Python may depend on anything, so no key can vouch for it.
@@ -176,10 +203,9 @@ def run(
 
 
 def _measure(job: Evaluation, device: torch.device, collector: _Collector | None, progress: Progress) -> Record:
-    task = progress.add_task(job.plan.label(), total=len(job.selection.shards))  # type: ignore[attr-defined]
-    parts = []
+    task, parts = progress.add_task(escape(job.label()), total=len(job.selection.shards)), list[Part]()
+    context = Context(Store(Path()), device, lambda share: progress.update(task, completed=len(parts) + share))
     for index in range(len(job.selection.shards)):
-        context = Context(Store(Path()), device, lambda share, index=index: progress.update(task, completed=index + share))  # type: ignore[misc]
         if collector and isinstance(job, WhiteBox):
             parts.append(job.measure(index, context, partial(collector.keep, index)))
         else:

@@ -11,7 +11,7 @@ from attacks.options import Amount, validated
 def amounts(place: str, values: str | float | Sequence[str | float]) -> list[float]:
     """From `8/255`, `0.031,1e-2`, a number, or a list of those."""
     items = values.split(",") if isinstance(values, str) else values if hasattr(values, "__len__") else [values]
-    if not len(items):  # type: ignore[arg-type]
+    if not len(items):
         raise InputError(f"{place} is empty: give at least one value")
     return [validated(place, item.strip() if isinstance(item, str) else float(item), Amount) for item in items]  # type: ignore[union-attr]
 

@@ -8,9 +8,9 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from helpers import CPU, recipe, trained
 
 from bench.cli import main
-from helpers import CPU, recipe, trained
 from zoo.data import datasets
 
 REAL_DATA, EXTERNAL = os.environ.get("BENCH_DATA"), os.environ.get("BENCH_EXTERNAL")
@@ -93,7 +93,14 @@ def compile_latex(tmp_path):
         preamble = r"\documentclass{article}\usepackage{booktabs,graphicx}\usepackage[T1]{fontenc}\usepackage{lmodern}"
         body = tables.replace("\\end{table}", "\\end{table}\\clearpage")
         (tmp_path / "paper.tex").write_text(f"{preamble}\n\\begin{{document}}\n{body}\\end{{document}}\n", "utf-8")
-        subprocess.run(["pdflatex", "-halt-on-error", "-no-shell-escape", "paper"], cwd=tmp_path, check=True, stdin=subprocess.DEVNULL)
-        return subprocess.run(["pdftotext", "-raw", "paper.pdf", "-"], cwd=tmp_path, check=True, capture_output=True, text=True).stdout
+        subprocess.run(
+            ["pdflatex", "-halt-on-error", "-no-shell-escape", "paper"],
+            cwd=tmp_path,
+            check=True,
+            stdin=subprocess.DEVNULL,
+        )
+        return subprocess.run(
+            ["pdftotext", "-raw", "paper.pdf", "-"], cwd=tmp_path, check=True, capture_output=True, text=True
+        ).stdout
 
     return run

@@ -60,4 +60,8 @@ def explicit_matrix(layer, shape):
 def outcomes(out):
     """Every record below a folder, without its timings."""
     untimed = {"total_seconds": True, "seconds": True, "log": {"__all__": {"seconds"}}}
-    return [record.model_dump(mode="json", exclude=untimed) for store in Store.all_in(Path(out, "results")) for record in store.records()]
+    return [
+        record.model_dump(mode="json", exclude=untimed)
+        for store in Store.all_in(Path(out, "results"))
+        for record in store.records()
+    ]

@@ -19,7 +19,6 @@ from zoo.recipe import Epoch, Frozen, Recipe
 from zoo.storage import cache_folder, write
 
 
-
 class Header(Frozen):
     format: Literal[1] = 1
     recipe: Recipe

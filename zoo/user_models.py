@@ -99,7 +99,9 @@ def standardised(model: Any, mean: Sequence[float], std: Sequence[float]) -> Any
         raise InputError("mean and std need one value for each channel, on the scale of pixels in [0, 1]")
     if isinstance(model, list | tuple | nn.ModuleList):
         return [standardised(member, mean, std) for member in model]
-    return nn.Sequential(Standardise(tuple(mean), tuple(std)), model if isinstance(model, nn.Module) else Function(model))
+    return nn.Sequential(
+        Standardise(tuple(mean), tuple(std)), model if isinstance(model, nn.Module) else Function(model)
+    )
 
 
 @torch.inference_mode(False)

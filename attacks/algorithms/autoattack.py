@@ -41,7 +41,7 @@ def autoattack(
         library.attacks_to_run = [n for n in library.attacks_to_run if n not in _impossible(victim, threat.norm)]
         batch_size = 250 if victim.device.type == "cpu" else victim.batch_size
         adversarial, _ = library.run_standard_evaluation(images.clone(), labels.long(), batch_size=batch_size)
-    return adversarial.detach()  # type: ignore[no-any-return]
+    return adversarial.detach()
 
 
 def _version(victim: Victim, version: Version | None) -> Version:

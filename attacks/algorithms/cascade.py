@@ -2,10 +2,11 @@
 
 import math
 from functools import partial
-from itertools import count
+from itertools import cycle
 from typing import Literal, NamedTuple
 
 import torch
+import torch.nn.functional as F
 from pydantic import PositiveInt
 from torch import Tensor
 
@@ -17,7 +18,10 @@ from attacks.models.reader import Outputs
 from attacks.models.victim import Model, Victim
 from attacks.threats import L1, L2, Threat
 
-Aim = Literal["members", "easiest", "any-class", "output"]
+# What the members of an ensemble are pushed towards:
+#   any: each its own nearest class;  all: the rival;  easiest: the rival, giving up on stubborn members;
+#   split: the nearest member to the rival, the rest anywhere;  output: the ensemble's own output to the rival.
+Aim = Literal["any", "all", "easiest", "split", "output"]
 
 
 class Round(NamedTuple):
@@ -25,42 +29,42 @@ class Round(NamedTuple):
     rivals: int  # at most this many for each image
     reach: float  # at least those whose remaining lead is below this share of the lead removed so far
     start: Literal["clean", "random", "best"]
-    aim: Aim  # on an ensemble
+    aim: Aim
 
 
 RIVALS = 9
-OPENING = Round(8, 1, math.inf, "clean", "any-class")
+OPENING = Round(8, 1, math.inf, "clean", "any")
+SCOUTING = Round(2, RIVALS, math.inf, "clean", "all")
 NARROWING = (
-    Round(2, RIVALS, math.inf, "clean", "members"),
-    Round(6, 5, 0.6, "clean", "members"),
+    Round(6, 5, 0.6, "clean", "all"),
     Round(20, 3, 0.15, "clean", "easiest"),
     Round(20, 1, 0.05, "best", "output"),
 )
 REPEATED = (
     Round(60, 2, 0.05, "random", "easiest"),
-    Round(60, 1, 0.03, "random", "any-class"),
+    Round(60, 1, 0.03, "random", "split"),
     Round(30, 1, 0.02, "best", "output"),
 )
-GROWTH_ALLOWANCE, SPARSE_REACH = 2.0, 3
+# A vote can be won by a tie, and which ties win is the model's secret, so every rival is tried.
+FOR_VOTES = Round(20, RIVALS, 0.15, "clean", "split")
+LONG_ROUND = 20
+GROWTH_ALLOWANCE = 2  # the next round may gain this many times what the last one did
+L1_REACH, L1_STEPS = 3, 2  # sparse perturbations have more local optima
 PROBED_IMAGES, PROBE_QUERIES, FULL_QUERIES = 16, 24, 5000
-TRACE = False
 
 
 def cascade(
     model: Model | Victim, images: Tensor, labels: Tensor, threat: Threat, *, effort: PositiveInt = 1, seed: int = 0
 ) -> Tensor:
-    """`effort` multiplies the length of the later rounds, their reach, and the patience with them."""
+    """`effort` multiplies the length of the long rounds, their reach, and the patience with them."""
     search = Search(model, images, labels, threat, seed=seed)
-    contest = _Contest(search)
-    if search.victim.reading.differentiable:
-        contest.play(OPENING)
-        for each in NARROWING:
-            contest.play(each, effort)
-        fruitless = 0
-        for turn in count():
-            fruitless = 0 if contest.play(REPEATED[turn % len(REPEATED)], effort) else fruitless + 1
-            if fruitless >= effort * len(REPEATED):
-                break
+    contest, reading = _Contest(search, effort), search.victim.reading
+    if reading.differentiable:
+        for each in (OPENING, SCOUTING, *NARROWING, *[FOR_VOTES] * (reading.combine == "voting")):
+            contest.play(each)
+        fruitless, rounds = 0, cycle(REPEATED)
+        while fruitless < effort * len(REPEATED):
+            fruitless = 0 if contest.play(next(rounds)) else fruitless + 1
     if len(misled := contest.misled()):
         random_search(search, search.start(misled), effort * FULL_QUERIES)
     return search.best
@@ -69,84 +73,84 @@ def cascade(
 class _Contest:
     """For each image and each of its closest rival classes, how much of the true class's lead is left."""
 
-    def __init__(self, search: Search) -> None:
-        self.search, victim = search, search.victim
-        self.pools_votes = len(victim.reading.members) > 1 and victim.reading.combine != "logits"
-        outputs = victim.look(search.clean)
+    def __init__(self, search: Search, effort: int) -> None:
+        self.search, self.effort, self.sparse = search, effort, isinstance(search.threat, L1)
+        reading, outputs = search.victim.reading, search.victim.look(search.clean)
+        self.combine = reading.combine if len(reading.members) > 1 else "logits"
         self.rivals = losses.rivals(outputs.scores, search.labels, RIVALS)
-        self.everyone = torch.arange(len(search.clean), device=victim.device)
-        self.initial = self._leads(outputs.scores, outputs.members, self.everyone)
+        self.initial = self._leads(outputs.scores, outputs.members, search.labels, self.rivals)
         self.lowest, self.growth = self.initial.clone(), 0.0
         self.clean_margin = losses.margin(outputs.scores, search.labels)
         self.spread = outputs.members.std(2).median().clamp_min(1e-12)
 
-    def _leads(self, scores: Tensor, members: Tensor, index: Tensor) -> Tensor:
-        labels, rivals = self.search.labels[index], self.rivals[index]
-        if not self.pools_votes:
+    def _leads(self, scores: Tensor, members: Tensor, labels: Tensor, rivals: Tensor) -> Tensor:
+        if self.combine == "logits":
             return pick(scores, labels)[:, None] - scores.gather(1, rivals)
-        # Pooled probabilities stall once one member is fooled. What counts is the member that tips the vote.
-        leads = pick(members, labels)[..., None] - members.gather(2, rivals[:, None].expand(-1, members.shape[1], -1))
-        return leads.sort(1).values[:, members.shape[1] // 2]
+        # Pooled probabilities stall once one member is fooled. What counts is the member that tips the balance.
+        count = members.shape[1]
+        leads = pick(members, labels)[..., None] - members.gather(2, rivals[:, None].expand(-1, count, -1))
+        if self.combine == "softmax":
+            return leads.sort(1).values[:, (count - 1) // 2]
+        return leads.amin(1).maximum(leads.amin(2).sort(1).values[:, (count - 1) // 2, None]) + 0.01 * leads.mean(1)
 
     def _left(self) -> Tensor:
         return self.lowest / (self.initial - self.lowest).clamp_min(1e-12)
 
-    def play(self, round: Round, effort: int = 1) -> int:
-        """Returns how many images it broke."""
-        search, before, unbroken = self.search, self._left(), int(self.search.open.sum())
-        left, ranks = before.topk(min(round.rivals, before.shape[1]), largest=False)
-        sparse = isinstance(search.threat, L1)
-        reach = effort * max(round.reach * (SPARSE_REACH if sparse else 1), GROWTH_ALLOWANCE * self.growth)
-        index, places = ((left <= reach) & search.open[:, None]).nonzero().T
-        if not len(index):
-            return 0
-        state = search.start(index, random=round.start == "random")
-        state.rival, state.velocity = self.rivals[index, ranks[index, places]], torch.zeros_like(state.clean)
-        if round.start == "best":
-            state.point = search.best[index]
-        steps = round.steps * (effort * (2 if sparse else 1) if round.steps > 10 else 1)
-        loss = partial(self._loss, aim=round.aim if self.pools_votes else "output", opening=round is OPENING)
-        early = None
-        for step in search.climb(state, loss, steps, exact=round.start == "best", feasible=not sparse):
-            self._note(state)
-            early = self._left() if step == 2 and round is OPENING else early
-            _move(state, search.threat, step, steps, gentle=round.start == "best")
-        if len(state):
-            self._note(state)
-        before, after = before if early is None else early, self._left()
-        tried = torch.zeros_like(before, dtype=torch.bool)
-        tried[index, ranks[index, places]] = True
-        grown = ((1 + before) / (1 + after.clamp_min(0)) - 1)[tried & (before > 0) & (before < 3)]
-        if round.start != "best" and round.rivals != RIVALS:
-            self.growth = float(grown.quantile(0.95)) if len(grown) else 0.0
-        broken = unbroken - int(search.open.sum())
-        if TRACE:
-            won = before.amin(1)[index][~search.open[index]]
-            print(f"   {tuple(round)} reach {reach:.2f} rows {len(index)} broke {broken} maxleft {won.max() if len(won) else 0:.2f} growth {self.growth:.2f} fw {search.victim.passes.forward}")
-        return broken
-
     def _note(self, state: State) -> None:
-        leads = self._leads(state.scores, state.members, state.index)
-        if isinstance(state.inside, Tensor):
+        leads = self._leads(state.scores, state.members, state.labels, self.rivals[state.index])
+        if self.sparse:
             leads = leads.masked_fill(~state.inside[:, None], torch.inf)
         self.lowest.scatter_reduce_(0, state.index[:, None].expand_as(leads), leads, "amin")
 
-    def _loss(self, outputs: Outputs, state: State, *, aim: Aim, opening: bool) -> Tensor:
-        if aim == "output":
-            if opening:
-                return -losses.margin(outputs.scores, state.labels)
-            return pick(outputs.scores, state.rival) - pick(outputs.scores, state.labels)
-        members = outputs.members
-        if aim == "any-class":
-            leads = losses.margin(members, state.labels)
-        else:
-            leads = pick(members, state.labels) - pick(members, state.rival)
-        # A member's weight fades once it is fooled; "easiest" also gives up on the stubborn ones.
+    def play(self, round: Round) -> bool:
+        """Returns whether it broke an image."""
+        search, before, unbroken = self.search, self._left(), self.search.open.sum()
+        left, ranks = before.topk(min(round.rivals, before.shape[1]), largest=False)
+        reach = self.effort * max(round.reach * (L1_REACH if self.sparse else 1), GROWTH_ALLOWANCE * self.growth)
+        index, places = ((left <= reach) & search.open[:, None]).nonzero().T
+        if not len(index):
+            return False
+        pairs, polishing = (index, ranks[index, places]), round.start == "best"
+        state = search.start(index, random=round.start == "random")
+        state.rival, state.velocity = self.rivals[pairs], torch.zeros_like(state.clean)
+        if polishing:
+            state.point = search.best[index]
+        steps = round.steps * (self.effort * (L1_STEPS if self.sparse else 1) if round.steps >= LONG_ROUND else 1)
+        loss, state.progress = partial(self._loss, aim=round.aim), 0.0
+        for step in search.climb(state, loss, steps, exact=polishing, feasible=not self.sparse):
+            self._note(state)
+            if round is OPENING and step == SCOUTING.steps:
+                before = self._left()  # what the opening gains from here on is what scouting leaves undone
+            _move(state, search.threat, step, steps, gentle=polishing)
+            state.progress = (step + 1) / steps
+        if len(state):
+            self._note(state)
+        if not polishing and round is not SCOUTING:
+            self._measure_growth(before[pairs], self._left()[pairs])
+        return bool(search.open.sum() < unbroken)
+
+    def _measure_growth(self, before: Tensor, after: Tensor) -> None:
+        """By what share the removed lead grew, among the contests that were worth watching."""
+        grown = ((1 + before) / (1 + after.clamp_min(0)) - 1)[(before > 0) & (before < 3)]
+        self.growth = float(grown.quantile(0.95)) if len(grown) else 0.0
+
+    def _loss(self, outputs: Outputs, state: State, *, aim: Aim) -> Tensor:
+        votes = self.combine == "voting"
+        pooled = votes or (self.combine == "softmax" and aim != "output")
+        logits = outputs.members if pooled else outputs.scores[:, None]
+        leads = pick(logits, state.labels) - pick(logits, state.rival)
+        if aim in ("any", "split"):
+            nearest = (leads == leads.amin(1, keepdim=True)) & (aim == "split")
+            leads = torch.where(nearest, leads, losses.margin(logits, state.labels))
         scaled = leads.detach() / self.spread
-        weights = torch.nn.functional.logsigmoid(FADE * scaled + SHIFT)
-        if aim != "members" and not opening:
-            weights = weights - GIVE_UP * scaled.clamp_min(0)
-        return -(weights.softmax(1) * leads).sum(1)
+        # A member's weight fades once it is fooled: in a vote, at once, since fooling it further gains nothing.
+        log_weights = F.logsigmoid((4 + 400 * votes * state.progress**2) * scaled + 2)
+        if aim not in ("any", "all"):
+            log_weights -= 0.7 * scaled.clamp_min(0)
+            if votes:  # a bare majority is enough
+                needed = scaled.sort(1).values[:, scaled.shape[1] // 2, None]
+                log_weights -= 30 * state.progress * (scaled > needed)
+        return -(log_weights.softmax(1) * leads).sum(1)
 
     def misled(self) -> Tensor:
         """The survivors on which gradients cannot be trusted: all, if a little random search does better."""
@@ -158,12 +162,9 @@ class _Contest:
         probed = survivors[reached[survivors].argsort(stable=True)[:PROBED_IMAGES]]
         random_search(search, search.start(probed), PROBE_QUERIES)
         removed = self.clean_margin - reached
-        if (search.best_margin < reached - 0.1 * removed)[probed].any():
+        if (search.best_margin < reached - 0.1 * removed - search.victim.copies.noise)[probed].any():
             return search.open.nonzero()[:, 0]
         return survivors[removed[survivors] <= 0]
-
-
-FADE, SHIFT, GIVE_UP = 4.0, 2.0, 0.7
 
 
 def _move(state: State, threat: Threat, step: int, steps: int, *, gentle: bool) -> None:

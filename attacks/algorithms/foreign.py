@@ -39,7 +39,7 @@ class Lent(nn.Module):
             scores = scores + 0 * images.flatten(1)[:, :1]
         if scores.requires_grad:
             scores.register_hook(self._count_backward)
-        return scores  # type: ignore[no-any-return]
+        return scores
 
 
 @contextmanager

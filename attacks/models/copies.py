@@ -111,8 +111,7 @@ class Classifier(nn.Module):
                 scores = class_scores(self.model(sample.to(self.dtype, copy=True)))
         except (RuntimeError, ValueError, AssertionError) as error:
             raise InputError(
-                f"the model fails on images of shape {tuple(sample.shape[1:])} (channels, height, width): "
-                f"{error}"
+                f"the model fails on images of shape {tuple(sample.shape[1:])} (channels, height, width): {error}"
             ) from error
         if not isinstance(scores, Tensor) or scores.ndim != 2 or len(scores) != len(sample):
             found = tuple(scores.shape) if isinstance(scores, Tensor) else type(scores).__name__

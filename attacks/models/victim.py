@@ -165,7 +165,7 @@ class Victim:
 
 def _classifier(model: Model, sample: Tensor, combine: Combine) -> nn.Module:
     if not isinstance(model, Sequence | nn.ModuleList) or isinstance(model, str):
-        return Classifier(model, sample, logits=False)  # type: ignore[arg-type]
+        return Classifier(model, sample, logits=False)
     members = [Classifier(member, sample, logits=True) for member in model]
     if len(counts := {member.classes for member in members}) > 1:
         raise InputError(f"the members disagree on the number of classes: {sorted(counts)}")

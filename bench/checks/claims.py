@@ -66,13 +66,17 @@ def _judge(claim: Claim, tables: Mapping[str, Sequence[Observation]]) -> tuple[O
 
     for values in product(*claim.each.values()):
         block, outcomes = dict(zip(claim.each, values, strict=True)), list[Outcome]()
-        for lower, upper in (pair for chain in claim.chains for pair in pairwise(estimate(link, block) for link in chain)):
+        for lower, upper in (
+            pair for chain in claim.chains for pair in pairwise(estimate(link, block) for link in chain)
+        ):
             if not (difference := lower and upper and gap(upper, lower)):
                 outcomes.append("not run")
                 missing += 1
                 continue
             (low, high), (least, most) = (scale * end for end in difference.interval()), claim.between
-            outcomes.append("holds" if least < low and high < most else "fails" if high <= least or low >= most else "undecided")
+            outcomes.append(
+                "holds" if least < low and high < most else "fails" if high <= least or low >= most else "undecided"
+            )
             differences.append(scale * difference.value)
         blocks.append(_combined(outcomes, len(outcomes)))
     return _combined(blocks, claim.at_least or len(blocks)), differences, missing
@@ -84,7 +88,12 @@ def check(evidence: Mapping[str, Sequence[Evidence]]) -> Iterator[Verdict]:
         judged: dict[str, Verdict] = {}
         for run in (each.run for each in evidence.get(claim.table, ())):
             alike = {
-                table: [o for each in found if (each.run.profile, each.run.protocol) == (run.profile, run.protocol) for o in each.observations]
+                table: [
+                    o
+                    for each in found
+                    if (each.run.profile, each.run.protocol) == (run.profile, run.protocol)
+                    for o in each.observations
+                ]
                 for table, found in evidence.items()
             }
             outcome, differences, missing = _judge(claim, alike)
@@ -93,5 +102,7 @@ def check(evidence: Mapping[str, Sequence[Evidence]]) -> Iterator[Verdict]:
                 listed = ", ".join(f"{difference:+.{METRICS[claim.metric].digits}f}" for difference in differences)
                 detail = f"{run.profile}, {run.protocol}, {seeds} seed{'s' * (seeds > 1)}: differences {listed}"
                 detail += f"; {missing} more not run or undefined" if missing else ""
-                judged[run.protocol] = Verdict(group=f"claim, {claim.table}", subject=claim.says, outcome=outcome, detail=detail)
+                judged[run.protocol] = Verdict(
+                    group=f"claim, {claim.table}", subject=claim.says, outcome=outcome, detail=detail
+                )
         yield from judged.values() or [Verdict(group=f"claim, {claim.table}", subject=claim.says, outcome="not run")]

@@ -19,8 +19,15 @@ class Evidence:
 
 def gather(results: Path) -> dict[str, list[Evidence]]:
     found = defaultdict(list)
-    runs = [(run, store) for store in Store.all_in(results) for run in store.runs() if not run.modified and run.profile in SCALES]
-    for run, store in sorted(runs, key=lambda pair: (SCALES.index(pair[0].profile), pair[0].protocol != "pixel", pair[0].name)):
+    runs = [
+        (run, store)
+        for store in Store.all_in(results)
+        for run in store.runs()
+        if not run.modified and run.profile in SCALES
+    ]
+    for run, store in sorted(
+        runs, key=lambda pair: (SCALES.index(pair[0].profile), pair[0].protocol != "pixel", pair[0].name)
+    ):
         for experiment in run.experiments:
             final = [o for o in observe(experiment, store) if o.estimate and o.axes.get("final") != "False"]
             for name in {name for output in experiment.outputs for name in (output.name, output.published_as) if name}:

@@ -34,7 +34,11 @@ def _obstacle(number: Published, run: Run, ours: Observation) -> str | None:
 
 def tolerance(number: Published, ours: Estimate, scale: float) -> float:
     """Twice the root sum of squares of their spread, our spread over seeds, and our error over images."""
-    assumed = ASSUMED_TIMING_SHARE * number.value if number.setting == "timing" else ASSUMED_SPREAD.get(number.metric, ASSUMED_POINTS)
+    assumed = (
+        ASSUMED_TIMING_SHARE * number.value
+        if number.setting == "timing"
+        else ASSUMED_SPREAD.get(number.metric, ASSUMED_POINTS)
+    )
     image_error = (ours.interval[1] - ours.interval[0]) / 4 if ours.interval else 0
     return 2 * hypot(assumed if number.std is None else number.std, (ours.spread or 0) * scale, image_error * scale)
 

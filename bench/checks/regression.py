@@ -16,7 +16,14 @@ from bench.results.store import Store
 
 FALSE_ALARM = 0.01  # for all cells together; and one-sided for each cell whose attack may have weakened
 # With the weights unchanged, these can rise only if the attack got weaker.
-ATTACKED = ("robust_accuracy", "member_robust", "member_robust_if_correct", "black_box_accuracy", "one_minus_t_rate", "auc")
+ATTACKED = (
+    "robust_accuracy",
+    "member_robust",
+    "member_robust_if_correct",
+    "black_box_accuracy",
+    "one_minus_t_rate",
+    "auc",
+)
 
 
 @dataclass(frozen=True)
@@ -35,12 +42,24 @@ def _of_run(run: Run, store: Store) -> dict[str, Figure]:
         for each in observe(experiment, store):
             if each.estimate and each.estimate.rate:  # timings are no regression in a result
                 name, facts = experiment.outputs[0].name, {k: v for k, v in each.facts.items() if k != "epochs"}
-                axes = {k: v for k, v in each.axes.items() if k not in ("objective", "modifier", "final", "group") and v != "-"}
-                place = {k: v for k, v in axes.items() if k != "attack" and not (k == "epoch" and each.axes["final"] == "True")}
+                axes = {
+                    k: v
+                    for k, v in each.axes.items()
+                    if k not in ("objective", "modifier", "final", "group") and v != "-"
+                }
+                place = {
+                    k: v
+                    for k, v in axes.items()
+                    if k != "attack" and not (k == "epoch" and each.axes["final"] == "True")
+                }
                 weights = {info.weights for r in each.records for info in (r.model, getattr(r, "source", r.model))}
-                label = ", ".join(f"{axis} {text}" if axis not in ("model", "metric") else text for axis, text in axes.items())
+                label = ", ".join(
+                    f"{axis} {text}" if axis not in ("model", "metric") else text for axis, text in axes.items()
+                )
                 data = each.records[0].data.model_dump_json(exclude={"stop"})  # type: ignore[union-attr]
-                figure = Figure(f"{run.profile}/{run.name}/{name}", label, axes["metric"], each.estimate, frozenset(weights), data)
+                figure = Figure(
+                    f"{run.profile}/{run.name}/{name}", label, axes["metric"], each.estimate, frozenset(weights), data
+                )
                 figures[json.dumps([name, facts, place], sort_keys=True)] = figure
     return figures
 
@@ -51,14 +70,25 @@ def _of_evaluations(store: Store) -> dict[str, list[Figure]]:
     for record in store.records():
         if isinstance(record, WhiteBoxRecord):
             rates = [("accuracy", "clean", Rate.of(record.clean == record.labels))]
-            rates += [("robust_accuracy", radius_label(eps), Rate.of(row)) for eps, row in zip(record.attack.radii, record.robust, strict=True)]
+            rates += [
+                ("robust_accuracy", radius_label(eps), Rate.of(row))
+                for eps, row in zip(record.attack.radii, record.robust, strict=True)
+            ]
         elif isinstance(record, TransferRecord):
             rates = [("t_rate", radius_label(record.attack.radii[0]), metrics.transfer_rates(record)["t_rate"])]
         else:
             continue
         for metric, radius, rate in rates:
-            label = f"{record.model.name}, {data_label(record.data)}, {record.attack.name} {record.attack.norm} {radius}, {metric}"
-            figure = Figure("eval", label, metric, Estimate.of_rates([rate]), frozenset([record.model.weights]), record.data.model_dump_json())
+            attack = f"{record.attack.name} {record.attack.norm} {radius}"
+            label = f"{record.model.name}, {data_label(record.data)}, {attack}, {metric}"
+            figure = Figure(
+                "eval",
+                label,
+                metric,
+                Estimate.of_rates([rate]),
+                frozenset([record.model.weights]),
+                record.data.model_dump_json(),
+            )
             figures.setdefault(label, []).append(figure)
     return figures
 
@@ -70,7 +100,11 @@ def _pairs(earlier: Store, today: Store) -> Iterator[tuple[Figure, Figure | None
             unmatched = [new for new in now.get(label, []) if not any(_is_same(old, new) for old in olds)]
             for old in olds:
                 twins = [new for new in now.get(label, []) if _is_same(old, new)]
-                related = [new for new in unmatched if new.weights == old.weights or all(new.weights != o.weights for o in olds)]
+                related = [
+                    new
+                    for new in unmatched
+                    if new.weights == old.weights or all(new.weights != o.weights for o in olds)
+                ]
                 yield from ((old, new) for new in twins[:1] + related or [None])  # type: ignore[list-item]
     runs, earlier_runs = today.runs(), earlier.runs()
     for run in earlier_runs:
@@ -96,7 +130,11 @@ def check(results: Path, earlier_results: Path) -> Iterator[Verdict]:
                 yield Verdict(**place, outcome="vanished", detail="it was measured before, and is not now")
             elif difference := gap(new.estimate, old.estimate, across_seeds=new.weights != old.weights):
                 compared.append((place, old, new, difference))
-            elif old.estimate.value is not None and old.estimate.interval and old.estimate.interval[1] - old.estimate.interval[0] < 0.5:
+            elif (
+                old.estimate.value is not None
+                and old.estimate.interval
+                and old.estimate.interval[1] - old.estimate.interval[0] < 0.5
+            ):
                 yield Verdict(**place, outcome="vanished", detail="it is now undefined: no image is eligible")
     for (place, old, new, difference), adjusted in zip(compared, holm([c[3].p_value for c in compared]), strict=True):
         detail = f"{100 * difference.value:+.1f} points, p = {difference.p_value:.2g} ({adjusted:.2g} over all cells)"

@@ -11,7 +11,17 @@ from bench.reports.formats import Entry, Table
 from zoo.recipe import Frozen
 
 Outcome = Literal[
-    "agrees", "differs", "not comparable", "not run", "holds", "fails", "undecided", "unchanged", "changed", "weaker attack", "vanished"
+    "agrees",
+    "differs",
+    "not comparable",
+    "not run",
+    "holds",
+    "fails",
+    "undecided",
+    "unchanged",
+    "changed",
+    "weaker attack",
+    "vanished",
 ]
 FAILING = ("differs", "fails", "changed", "weaker attack", "vanished")
 COMPARED = ("agrees", "differs", "unchanged", "changed", "weaker attack")
@@ -45,11 +55,14 @@ class Findings(Frozen):
 
     def conclusion(self) -> str:
         tally = ", ".join(f"{count} {outcome}" for outcome, count in self.counts.items()) or "no results"
-        return f"{'Passed' if self.passed else 'Failed' if self.compared else 'Not passed, as no number was compared'}: {tally}."
+        status = "Passed" if self.passed else "Failed" if self.compared else "Not passed, as no number was compared"
+        return f"{status}: {tally}."
 
     def table(self) -> Table:
         rows = [[*map(Entry, (v.group, v.subject, v.outcome, v.detail))] for v in self.verdicts]
-        return Table("verdicts", f"Against {self.against}", ["Where", "What", "Verdict", "Why"], rows, 4, [self.conclusion()])
+        return Table(
+            "verdicts", f"Against {self.against}", ["Where", "What", "Verdict", "Why"], rows, 4, [self.conclusion()]
+        )
 
     def junit(self) -> bytes:
         def plain(text: str) -> str:
@@ -62,5 +75,8 @@ class Findings(Frozen):
             case = ElementTree.SubElement(suite, "testcase", classname=plain(group), name=plain(subject))
             if outcome in FAILING + SKIPPED:
                 ElementTree.SubElement(case, "failure" if outcome in FAILING else "skipped", message=plain(message))
-        suite.attrib |= {"failures": str(len(suite.findall("*/failure"))), "skipped": str(len(suite.findall("*/skipped")))}
-        return ElementTree.tostring(suite, encoding="utf-8", xml_declaration=True)  # type: ignore[no-any-return]
+        suite.attrib |= {
+            "failures": str(len(suite.findall("*/failure"))),
+            "skipped": str(len(suite.findall("*/skipped"))),
+        }
+        return ElementTree.tostring(suite, encoding="utf-8", xml_declaration=True)

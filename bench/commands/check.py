@@ -9,7 +9,9 @@ from bench.commands.shared import Json, Out
 
 
 def check(
-    against: Annotated[str, typer.Option(metavar="published|DIR", help="The papers, or an earlier results/ folder.")] = "published",
+    against: Annotated[
+        str, typer.Option(metavar="published|DIR", help="The papers, or an earlier results/ folder.")
+    ] = "published",
     as_json: Json = False,
     junit: Annotated[Path | None, typer.Option(metavar="FILE.xml", help="Also write JUnit XML.")] = None,
     out: Out = Path(),

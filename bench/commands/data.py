@@ -5,7 +5,9 @@ from typing import Annotated
 import typer
 
 
-def data(name: Annotated[str, typer.Argument(help="cifar10, cifar100, cifar10-c, cifar100-c, digits, or a path.")]) -> None:
+def data(
+    name: Annotated[str, typer.Argument(help="cifar10, cifar100, cifar10-c, cifar100-c, digits, or a path.")],
+) -> None:
     """Fetch a data set, check it and describe it."""
     from pathlib import Path
 
@@ -16,6 +18,8 @@ def data(name: Annotated[str, typer.Argument(help="cifar10, cifar100, cifar10-c,
         return
     spec = datasets.describe(name)
     training, test = len(datasets.load(spec, "train")), len(datasets.load(spec, "test"))
-    print(f"{spec.source.name}: {training} training and {test} test images of shape {spec.shape}, {spec.classes} classes")
+    print(
+        f"{spec.source.name}: {training} training and {test} test images of shape {spec.shape}, {spec.classes} classes"
+    )
     if spec.source.location and (folder := Path(spec.source.location)).is_dir():
         print("Classes:", ", ".join(f"{label} {path.name}" for label, path in enumerate(files.class_folders(folder))))

@@ -12,7 +12,8 @@ import typer
 from bench.commands.shared import Assignments, Device, Json, Out, say, show
 
 if TYPE_CHECKING:
-    from bench.jobs.subjects import Selection, UserModel
+    from bench.jobs.selection import Selection
+    from bench.jobs.subjects import UserModel
 
 
 class CombineName(StrEnum):
@@ -22,19 +23,26 @@ class CombineName(StrEnum):
 
 
 def evaluate(
-    models: Annotated[list[str], typer.Argument(metavar="MODEL...", help="file.py:factory, module:factory, timm:NAME, a checkpoint or an id.")],
+    models: Annotated[
+        list[str],
+        typer.Argument(metavar="MODEL...", help="file.py:factory, module:factory, timm:NAME, a checkpoint or an id."),
+    ],
     dataset: Annotated[str, typer.Option(help="cifar10, cifar100, digits, an .npz file or a folder.")],
     attack: Annotated[str | None, typer.Option(help="Names or files, joined by commas. Default: cascade.")] = None,
     norm: Annotated[str | None, typer.Option(help="linf, l2 or l1. Default: linf, or the attack's own.")] = None,
     eps: Annotated[str | None, typer.Option(help="Radii such as 4/255,8/255. Default: the data set's.")] = None,
     images: Annotated[str | None, typer.Option(help="Such as 200 or 1000:1200. Default: all.")] = None,
-    weights: Annotated[list[Path] | None, typer.Option(help="Weights for the model; repeat it for an ensemble.")] = None,
+    weights: Annotated[
+        list[Path] | None, typer.Option(help="Weights for the model; repeat it for an ensemble.")
+    ] = None,
     mean: Annotated[str | None, typer.Option(metavar="R,G,B", help="The normalisation that the model expects.")] = None,
     std: Annotated[str | None, typer.Option(metavar="R,G,B")] = None,
     combine: Annotated[CombineName, typer.Option(help="How a list of models decides.")] = CombineName.softmax,
     name: Annotated[str | None, typer.Option(help="The model's name on the leaderboard.")] = None,
     stand_in: Annotated[str | None, typer.Option(metavar="MODEL", help="A differentiable model to search on.")] = None,
-    adversarial: Annotated[list[Path] | None, typer.Option(metavar="FILE.npz", help="Also score images made elsewhere.")] = None,
+    adversarial: Annotated[
+        list[Path] | None, typer.Option(metavar="FILE.npz", help="Also score images made elsewhere.")
+    ] = None,
     assignments: Assignments = None,
     seed: Annotated[int, typer.Option(min=0)] = 0,
     save_adversarial: Annotated[Path | None, typer.Option(metavar="FILE.npz")] = None,
@@ -66,7 +74,9 @@ def evaluate(
         if save_adversarial and not save_adversarial.resolve().parent.is_dir():
             raise InputError(f"there is no folder {save_adversarial.parent} for --save-adversarial: create it")
         command = parsing.command_line(sys.argv[1:])
-        summary = evaluation.run(model, selection, plans, imported, pick_device(device), store, save_adversarial, command)
+        summary = evaluation.run(
+            model, selection, plans, imported, pick_device(device), store, save_adversarial, command
+        )
     for warning in summary.warnings:
         say(f"warning: {warning}")
     if as_json:
@@ -78,7 +88,7 @@ def evaluate(
 
 def _selection(dataset: str, images: str | None, model: "UserModel") -> "Selection":
     from bench import parsing
-    from bench.jobs.subjects import Selection
+    from bench.jobs.selection import Selection
     from zoo.data import datasets, files
 
     spec, recipe = datasets.describe(dataset), model.loaded.recipe
@@ -90,4 +100,6 @@ def _selection(dataset: str, images: str | None, model: "UserModel") -> "Selecti
     if recipe and recipe.data.source.version == spec.source.version:
         say("The model was trained on this data, so only its held-out images are used.")
         return Selection(spec, "test", *parsing.image_range(images, datasets.size(spec, "test")))
-    return Selection(spec, "all", *parsing.image_range(images, len(datasets.read_path(Path(spec.source.location or "")))))
+    return Selection(
+        spec, "all", *parsing.image_range(images, len(datasets.read_path(Path(spec.source.location or ""))))
+    )

@@ -21,7 +21,9 @@ def list_names(what: Listable) -> None:
 
 
 def _options(options: dict[str, object]) -> str:
-    return " ".join(f"{name}={f'{value:.4g}' if isinstance(value, float) else value}" for name, value in options.items())
+    return " ".join(
+        f"{name}={f'{value:.4g}' if isinstance(value, float) else value}" for name, value in options.items()
+    )
 
 
 def _rows(what: Listable) -> Iterator[tuple[str, str]]:
@@ -55,4 +57,7 @@ def _rows(what: Listable) -> Iterator[tuple[str, str]]:
 
         for path, header in stored():
             recipe = header.recipe
-            yield path.parent.name, f"{name_of(recipe)}; {recipe.data.source.name}, seed {recipe.seed}, {len(header.log)} epochs"
+            yield (
+                path.parent.name,
+                f"{name_of(recipe)}; {recipe.data.source.name}, seed {recipe.seed}, {len(header.log)} epochs",
+            )

@@ -32,13 +32,17 @@ class ExecutorName(StrEnum):
 def run(
     suite: Annotated[str, typer.Option(help="A name from `bench list suites`, a YAML file, or all.")],
     profile: Profile = "demo",
-    protocol: Annotated[ProtocolName, typer.Option(help="as-published re-creates the authors' evaluation.")] = ProtocolName.pixel,
+    protocol: Annotated[
+        ProtocolName, typer.Option(help="as-published re-creates the authors' evaluation.")
+    ] = ProtocolName.pixel,
     assignments: Assignments = None,
     model: Annotated[list[str] | None, typer.Option(metavar="[NAME=]MODEL", help="One more column.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="List the jobs and estimate their time.")] = False,
     out: Out = Path(),
     device: Device = None,
-    workers: Annotated[int | None, typer.Option(min=1, help="Jobs at once. Default: one per GPU, or per core for demo and quick.")] = None,
+    workers: Annotated[
+        int | None, typer.Option(min=1, help="Jobs at once. Default: one per GPU, or per core for demo and quick.")
+    ] = None,
     executor: ExecutorName = ExecutorName.local,
     partition: Annotated[str | None, typer.Option(help="Slurm: the partition.")] = None,
     minutes: Annotated[int, typer.Option("--time", min=1, help="Slurm: minutes before a job is requeued.")] = 240,
@@ -60,7 +64,9 @@ def run(
 
     assignments, model, profile = assignments or [], model or [], profile.lower()
     store = Store(out.resolve() / "results" / profile)
-    typed = [word for option, values in (("--set", assignments), ("--model", model)) for v in values for word in (option, v)]
+    typed = [
+        word for option, values in (("--set", assignments), ("--model", model)) for v in values for word in (option, v)
+    ]
     planner = Planner(profile, protocol.value, files.overrides(assignments), [*map(_user_model, model)], store, typed)
     runs = [planner.plan(name) for name in (files.SUITES if suite.lower() == "all" else [suite])]
     require_used(set(planner.forced), planner.owners)
@@ -121,4 +127,6 @@ def _print_plan(graph: "Graph", device: "torch.device", workers: int, threads: i
     for key, job in graph.pending.items():
         print(f"to run   {duration(costs[key]):>9}  {key[:12]}  {job.label()}")
     total = duration(sum(costs.values()) / workers)
-    print(f"{len(costs)} jobs to run, {len(graph.done)} already done; roughly {total} on {device} with {workers} at once")
+    print(
+        f"{len(costs)} jobs to run, {len(graph.done)} already done; roughly {total} on {device} with {workers} at once"
+    )

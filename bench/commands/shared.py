@@ -18,7 +18,9 @@ Out = Annotated[Path, typer.Option(help="The folder that holds results/ and repo
 Device = Annotated[str | None, typer.Option(help="Such as cpu or cuda:1. Default: the best one present.")]
 Profile = Annotated[str, typer.Option(help="demo, quick, fast or paper.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
-Assignments = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting or option.")]
+Assignments = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting or option.")
+]
 
 
 def say(text: str) -> None:
@@ -27,7 +29,9 @@ def say(text: str) -> None:
 
 def results_in(out: Path) -> Path:
     if not any((out / "results").glob("*/*/*.json")):
-        raise InputError(f"there are no results in {out / 'results'}: run `bench run` or `bench eval` first, or set --out")
+        raise InputError(
+            f"there are no results in {out / 'results'}: run `bench run` or `bench eval` first, or set --out"
+        )
     return out / "results"
 
 

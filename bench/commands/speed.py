@@ -10,7 +10,9 @@ from bench.commands.shared import Device, Json, say, show
 
 
 def speed(
-    only: Annotated[str | None, typer.Option(help="Any of lotos, pgd, attacks, methods, members; joined by commas.")] = None,
+    only: Annotated[
+        str | None, typer.Option(help="Any of lotos, pgd, attacks, methods, members; joined by commas.")
+    ] = None,
     as_json: Json = False,
     device: Device = None,
 ) -> None:
@@ -40,7 +42,11 @@ def speed(
     for each in comparisons:
         theirs = f"{1000 * each.baseline_seconds:.1f}" if each.baseline_seconds else "not installed"
         ratio = f"{each.speedup:.2f}x" if each.speedup else "-"
-        aim = f"{each.target:.2f}x" + (", missed" if each.speedup and each.speedup < each.target else "") if each.target else "-"
+        aim = (
+            f"{each.target:.2f}x" + (", missed" if each.speedup and each.speedup < each.target else "")
+            if each.target
+            else "-"
+        )
         rows.append([*map(Entry, (each.name, f"{1000 * each.seconds:.1f}", each.baseline, theirs, ratio, aim))])
     header = ["Work", "Ours (ms)", "Baseline", "Theirs (ms)", "Speed-up", "Aim"]
     show(Table("speed", "Speed", header, rows, 1, [f"{where.hardware}; torch {where.versions['torch']}."]))

@@ -10,7 +10,9 @@ from bench.commands.shared import Assignments, Device, Out, Profile, exit_on, sa
 
 def train(
     method: Annotated[str, typer.Option(help="Such as lotos, trs+c1 or mine.py+lotos.")] = "orig",
-    arch: Annotated[str | None, typer.Option(help="A name, file.py:factory, or one for each member joined by +.")] = None,
+    arch: Annotated[
+        str | None, typer.Option(help="A name, file.py:factory, or one for each member joined by +.")
+    ] = None,
     members: Annotated[int | None, typer.Option(min=1)] = None,
     dataset: Annotated[str | None, typer.Option(help="cifar10, cifar100, digits, an .npz file or a folder.")] = None,
     profile: Profile = "demo",
@@ -49,6 +51,8 @@ def train(
         losses = ", ".join(f"{name} {value:.3f}" for name, value in epoch.losses.items())
         accuracy = " ".join(f"{100 * value:.1f}" for value in epoch.accuracy)
         largest = max(max(norms) for norms in epoch.norms.values())
-        say(f"epoch {number}: {losses}; training accuracy {accuracy}; largest norm {largest:.2f}; {epoch.seconds:.1f} s")
+        say(
+            f"epoch {number}: {losses}; training accuracy {accuracy}; largest norm {largest:.2f}; {epoch.seconds:.1f} s"
+        )
     say(f"{name_of(recipe)} on {recipe.data.source.name}: {path}")
     print(recipe.key)

@@ -10,9 +10,11 @@ import torch
 
 from attacks.hardware import derive_seed
 from attacks.trials import craft
+from bench.jobs.attack_plan import AttackPlan
 from bench.jobs.job import Context, Job
+from bench.jobs.selection import Selection
 from bench.jobs.sharded import Evaluation, Part, arrays, is_whole, joined, load_part, save_part
-from bench.jobs.subjects import AttackPlan, Selection, Subject
+from bench.jobs.subjects import Subject
 from bench.results.records import BlackBoxRecord, ModelInfo
 from bench.results.store import Store
 from zoo.storage import cache_folder
@@ -81,6 +83,8 @@ class BlackBox(Evaluation):
         return part | crafted | arrays(attacked=victim.predict(images))
 
     def record(self, parts: Sequence[Part], **common: Any) -> BlackBoxRecord:
-        outcomes = {name: joined(parts, name) for name in ("source_clean", "source_attacked", "attacked")}
+        outcomes: dict[str, Any] = {
+            name: joined(parts, name) for name in ("source_clean", "source_attacked", "attacked")
+        }
         source = ModelInfo.model_validate_json(parts[0]["source"].item())
         return BlackBoxRecord(attack=self.plan.info, source=source, **outcomes, **common)

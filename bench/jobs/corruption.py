@@ -9,8 +9,8 @@ import numpy as np
 import torch
 
 from bench.jobs.job import Context, Job
+from bench.jobs.selection import Selection
 from bench.jobs.sharded import Evaluation, Part, is_whole, joined, load_part, save_part
-from bench.jobs.subjects import Selection
 from bench.results.records import CorruptionRecord
 from bench.results.store import Store
 from zoo.data import cifar_c, corruptions
@@ -82,5 +82,9 @@ class Corruption(Evaluation):
         return part | {"correct": np.array(correct)}
 
     def record(self, parts: Sequence[Part], **common: Any) -> CorruptionRecord:
-        origin = "official" if self.official else "regenerated"
-        return CorruptionRecord(origin=origin, corruptions=self.names, correct=joined(parts, "correct"), **common)
+        return CorruptionRecord(
+            origin="official" if self.official else "regenerated",
+            corruptions=self.names,
+            correct=joined(parts, "correct"),
+            **common,
+        )

@@ -152,7 +152,9 @@ def slurm(workers: int, partition: str | None, minutes: int, gpus: int, cpus: in
         raise InputError('submitit is not installed: run pip install ".[slurm]"') from error
     except RuntimeError as error:
         raise InputError("Slurm's commands are not on this machine: leave out --executor slurm") from error
-    cluster.update_parameters(job_name="bench", partition=partition, time=minutes, gpus_per_node=gpus or None, cpus_per_task=cpus)
+    cluster.update_parameters(
+        job_name="bench", partition=partition, time=minutes, gpus_per_node=gpus or None, cpus_per_task=cpus
+    )
     submitted = []
 
     def submit(task: Task) -> Running:

@@ -64,5 +64,9 @@ def environment(device: torch.device) -> Environment:
     return Environment(
         hardware=torch.cuda.get_device_name(device) if device.type == "cuda" else on_cpu,
         precision="bfloat16 where it is faster" if has_fast_bfloat16(device) else "float32",
-        versions={"ensemble-bench": version("ensemble-bench"), "torch": torch.__version__, "python": platform.python_version()},
+        versions={
+            "ensemble-bench": version("ensemble-bench"),
+            "torch": torch.__version__,
+            "python": platform.python_version(),
+        },
     )

@@ -16,7 +16,8 @@ from torch import Tensor
 
 from attacks.models.victim import Victim
 from bench.jobs.job import Context, Job, environment
-from bench.jobs.subjects import Selection, Subject
+from bench.jobs.selection import Selection
+from bench.jobs.subjects import Subject
 from bench.results.records import ModelInfo, Protocol, Record
 from bench.results.store import Store
 from zoo.storage import cache_folder, write

@@ -1,73 +1,36 @@
-"""What an evaluation is about: a model, some images, and an attack."""
+"""The model that an evaluation is about: one from the zoo, or a user's."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
-from attacks import catalog
 from attacks.errors import InputError
 from attacks.models.ensemble import Combine, Ensemble
 from attacks.models.victim import SAMPLE_IMAGES, Victim
-from attacks.threats import Threat, threat
-from attacks.trials import shards
 from bench.jobs import pace
 from bench.jobs.job import Job
+from bench.jobs.selection import Selection
 from bench.jobs.training import Train, info_of, name_of
-from bench.results.records import AttackInfo, DataInfo, ModelInfo, Protocol
+from bench.results.records import ModelInfo, Protocol
 from zoo import checkpoints, user_models, weights
 from zoo.archs.parts import Standardise
 from zoo.data import datasets
-from zoo.data.images import Images
 from zoo.recipe import DataSpec, Recipe
 from zoo.storage import digest
-from zoo.user_code import UserCode, attribute
-
-
-@dataclass(frozen=True)
-class Selection:
-    """A range of a split. A part of a user's whole set is taken from a fixed, stratified shuffle."""
-
-    spec: DataSpec
-    split: Literal["test", "all"]
-    start: int
-    stop: int
-    given: Images | None = field(default=None, compare=False)  # images that have no file
-
-    @property
-    def info(self) -> DataInfo:
-        split = "validation" if self.spec.validation else self.split
-        return DataInfo(name=self.spec.source.name, version=self.spec.source.version, split=split, start=self.start, stop=self.stop)
-
-    def identity(self) -> Any:
-        # A user's file may be renamed.
-        return self.info.model_dump(exclude={"name"} if self.spec.source.version else None)
-
-    @property
-    def shards(self) -> list[slice]:
-        return shards((self.stop - self.start, *self.spec.shape))
-
-    def images(self) -> Images:
-        if self.split == "test":
-            return datasets.load(self.spec, "test")[self.start : self.stop]
-        whole = self.given or datasets.read_path(Path(self.spec.source.location or ""))
-        return whole if self.stop - self.start == len(whole) else whole[whole.stratified_order()[self.start : self.stop]]
-
-    def shard(self, index: int, protocol: Protocol, device: torch.device) -> tuple[Tensor, Tensor]:
-        """In the attack's coordinates. The authors' code attacks normalised images as if they lay in [0, 1]."""
-        images, labels = self.images()[self.shards[index]].on(device)
-        return images if protocol == "pixel" else Standardise(self.spec.mean, self.spec.std).to(device)(images), labels
 
 
 def _from_normalised(model: Any, spec: DataSpec) -> Any:
     if isinstance(model, list):
         return [_from_normalised(member, spec) for member in model]
-    inverse = Standardise(tuple(-m / s for m, s in zip(spec.mean, spec.std, strict=True)), tuple(1 / s for s in spec.std))
+    inverse = Standardise(
+        tuple(-m / s for m, s in zip(spec.mean, spec.std, strict=True)), tuple(1 / s for s in spec.std)
+    )
     return nn.Sequential(inverse, model)
 
 
@@ -94,13 +57,15 @@ class Subject(ABC):
 
     def victim(self, selection: Selection, protocol: Protocol, device: torch.device) -> tuple[Victim, ModelInfo]:
         (model, info), images, stand_in = self.load(), selection.images(), self.stand_in()
-        sample, searched = images[:SAMPLE_IMAGES].on(device)[0], stand_in and stand_in.load()[0]
+        sample, searched = images[:SAMPLE_IMAGES].on(device)[0], stand_in.load()[0] if stand_in else None
         if protocol == "as-published":
             model = _from_normalised(model, selection.spec)
             sample = Standardise(selection.spec.mean, selection.spec.std).to(device)(sample)
         victim = Victim(model, sample, combine=self.combine, stand_in=searched)
         if (highest := int(images.labels.max())) >= victim.classes:
-            raise InputError(f"the labels reach {highest}, but the model has {victim.classes} classes: count them from 0")
+            raise InputError(
+                f"the labels reach {highest}, but the model has {victim.classes} classes: count them from 0"
+            )
         return victim, info
 
 
@@ -181,48 +146,3 @@ class UserModel(Subject):
             self.victim(Selection(spec, "test", 0, datasets.size(spec, "test")), "pixel", torch.device("cpu"))
         except InputError as error:
             raise InputError(f"{self.name()} does not fit {spec.source.name}, the data of this run: {error}") from error
-
-
-def find_attack(reference: str) -> catalog.Attack:
-    """A built-in attack, or a user's file with a function `attack(model, images, labels, threat)`."""
-    if not reference.endswith(".py") and not (reference not in catalog.ATTACKS and Path(f"{reference}.py").is_file()):
-        return catalog.find(reference)
-    code = UserCode.locate(reference.removesuffix(".py") + ".py")
-    with code.imported() as module:
-        return catalog.from_user(code.file.stem, attribute(module, "attack"), code.version())
-
-
-@dataclass(frozen=True, eq=False)
-class AttackPlan:
-    reference: str
-    info: AttackInfo
-
-    @classmethod
-    def of(
-        cls, reference: str, options: dict[str, Any], norm: str, radii: Sequence[float], seed: int, protocol: Protocol = "pixel"
-    ) -> "AttackPlan":
-        attack = find_attack(reference).configured(options)
-        threats = [threat(norm, eps) for eps in sorted(set(radii))]
-        attack.require_norm(threats[0].norm)
-        info = AttackInfo(
-            name=attack.name,
-            version=f"{catalog.ENGINE_VERSION}/{attack.version}",
-            options=dict(attack.options),
-            norm=threats[0].norm,
-            radii=[each.eps for each in threats],
-            seed=seed,
-            protocol=protocol,
-        )
-        return cls(reference, info)
-
-    def attack(self) -> catalog.Attack:
-        return find_attack(self.reference).configured(self.info.options)
-
-    def threats(self) -> list[Threat]:
-        return [threat(self.info.norm, eps) for eps in self.info.radii]
-
-    def passes(self) -> float:
-        return float(pace.TYPICAL_PASSES.get(self.info.name) or self.info.options.get("steps") or 100)
-
-    def label(self) -> str:
-        return f"{self.info.name} {self.info.norm} {self.info.radii[-1]:.3g}"

@@ -9,7 +9,7 @@ import torch
 from bench import labels
 from bench.jobs import pace
 from bench.jobs.job import Context, Job, environment
-from bench.results.records import ModelInfo, TrainingRecord
+from bench.results.records import Environment, ModelInfo, TrainingRecord
 from bench.results.store import Store
 from zoo import checkpoints, weights
 from zoo.data import datasets
@@ -25,7 +25,9 @@ def name_of(recipe: Recipe) -> str:
 
 def info_of(recipe: Recipe, model: torch.nn.Module, epoch: int | None = None) -> ModelInfo:
     fingerprint = weights.fingerprint(model)
-    return ModelInfo(name=name_of(recipe), family=labels.family(recipe), id=recipe.key, weights=fingerprint, epoch=epoch)
+    return ModelInfo(
+        name=name_of(recipe), family=labels.family(recipe), id=recipe.key, weights=fingerprint, epoch=epoch
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +75,7 @@ class TrainingLog(Job):
         record = TrainingRecord(
             key=self.key,
             model=info_of(self.recipe, checkpoints.restore(self.recipe, path)),
-            environment=header.environment,
+            environment=Environment(**header.environment),
             recipe=self.recipe,
             log=header.log,
             total_seconds=header.earlier_seconds + sum(epoch.seconds for epoch in header.log),

@@ -9,9 +9,9 @@ import torch
 from attacks.errors import InputError
 from attacks.hardware import derive_seed
 from attacks.trials import craft
+from bench.jobs.attack_plan import AttackPlan
 from bench.jobs.job import Context
 from bench.jobs.sharded import Evaluation, Part, arrays, joined
-from bench.jobs.subjects import AttackPlan
 from bench.results.records import TransferRecord
 
 
@@ -45,7 +45,9 @@ class Transfer(Evaluation):
             rows, crafted = own == labels, images.clone()  # the other images are never eligible
             if rows.any():
                 chosen = None if targets is None else targets[rows]
-                crafted[rows] = craft(source, attack, images[rows], labels[rows], threat, derive_seed(seed, number), chosen)
+                crafted[rows] = craft(
+                    source, attack, images[rows], labels[rows], threat, derive_seed(seed, number), chosen
+                )
             attacked.append(torch.stack([member.predict(crafted) for member in members]))
             context.advance((number + 1) / len(members))
         return part | arrays(members_clean=clean, members_attacked=torch.stack(attacked))

@@ -13,9 +13,9 @@ from attacks import checks
 from attacks.algorithms import autoattack
 from attacks.hardware import derive_seed
 from attacks.trials import white_box
+from bench.jobs.attack_plan import AttackPlan
 from bench.jobs.job import Context
 from bench.jobs.sharded import Evaluation, Part, arrays, joined
-from bench.jobs.subjects import AttackPlan
 from bench.results.records import CheckResult, WhiteBoxRecord
 from zoo.data.images import Images
 
@@ -27,7 +27,12 @@ class WhiteBox(Evaluation):
 
     def identity(self) -> Any:
         stand_in = self.model.stand_in()
-        return self.model.identity(), self.selection.identity(), self.plan.info.model_dump(), stand_in and stand_in.identity()
+        return (
+            self.model.identity(),
+            self.selection.identity(),
+            self.plan.info.model_dump(),
+            stand_in and stand_in.identity(),
+        )
 
     def label(self) -> str:
         return f"{self.plan.label()} on {self.model.name()}"
@@ -40,7 +45,9 @@ class WhiteBox(Evaluation):
         info, threats = self.plan.info, self.plan.threats()
         victim, images, labels, part = self.begin(index, info.protocol, context.device)
         correct, seed = torch.as_tensor(part["clean"], device=labels.device) == labels, derive_seed(info.seed, index)
-        attack = self.imported[self.selection.shards[index]].on(context.device)[0] if self.imported else self.plan.attack()
+        attack = (
+            self.imported[self.selection.shards[index]].on(context.device)[0] if self.imported else self.plan.attack()
+        )
         published = info.protocol == "as-published"
         robust, costs, blind = [], [], 0
         for trial in white_box(victim, attack, images, labels, correct, threats, seed, last_point_only=published):
@@ -57,7 +64,9 @@ class WhiteBox(Evaluation):
             found += checks.check_survivors(victim, images[trial.robust], labels[trial.robust], threats[-1], seed)
         variant = autoattack.variant(victim, info.norm, info.options["version"]) if info.name == "autoattack" else ""
         notes = {"checks": [asdict(check) for check in found], "variant": variant, "blind": blind}
-        return part | arrays(robust=torch.stack(robust)) | {"costs": np.array(costs), "notes": np.array(json.dumps(notes))}
+        return (
+            part | arrays(robust=torch.stack(robust)) | {"costs": np.array(costs), "notes": np.array(json.dumps(notes))}
+        )
 
     def record(self, parts: Sequence[Part], **common: Any) -> WhiteBoxRecord:
         notes = [json.loads(part["notes"].item()) for part in parts]
@@ -72,6 +81,9 @@ class WhiteBox(Evaluation):
             seconds=seconds.round(3).tolist(),
             forward_passes=forward.tolist(),
             backward_passes=backward.tolist(),
-            checks=[*notes[0]["checks"], CheckResult(name="survivors have gradients", passed=not blind, problem=problem)],
+            checks=[
+                *notes[0]["checks"],
+                CheckResult(name="survivors have gradients", passed=not blind, problem=problem),
+            ],
             **common,
         )

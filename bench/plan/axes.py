@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import Any
 
 from bench import labels
-from bench.jobs.subjects import find_attack
+from bench.jobs.attack_plan import find_attack
 from bench.plan.settings import Layers, Settings
 from zoo.methods.catalog import OBJECTIVES, Method
 from zoo.recipe import Recipe
@@ -45,13 +45,23 @@ def _label(key: str, asked: Settings, settled: Settings) -> str:
     return label
 
 
-def axes_of(layers: Layers, recipe: Recipe, own: Collection[str], varied: Collection[str], placed: Collection[str]) -> dict[str, str]:
+def axes_of(
+    layers: Layers, recipe: Recipe, own: Collection[str], varied: Collection[str], placed: Collection[str]
+) -> dict[str, str]:
     """`own` settings are swept or set by this variant. Unless a table places them, they join the model's name."""
     asked, settled = layers.asked(), layers.settle()
     axes = {key: _label(key, asked, settled) if _applies(key, recipe) else "-" for key in varied if key != "method"}
-    details = [key for key in axes if key in own and key not in placed and describes_model(key) and key not in SHARED_WITH_USERS]
+    details = [
+        key
+        for key in axes
+        if key in own and key not in placed and describes_model(key) and key not in SHARED_WITH_USERS
+    ]
     named = [f"{key.rpartition('.')[2]}={axes[key]}" for key in details if axes[key] != "-" and key != "clip"]
-    return {key: label for key, label in axes.items() if key in placed or key in SHARED_WITH_USERS or not describes_model(key)} | {
+    return {
+        key: label
+        for key, label in axes.items()
+        if key in placed or key in SHARED_WITH_USERS or not describes_model(key)
+    } | {
         "model": " ".join([labels.method_label(recipe), *named]),
         "objective": labels.value_label(recipe.method.name),
         "modifier": labels.modifier_label(recipe) or "alone",
@@ -82,6 +92,10 @@ def facts_of(layers: Layers, recipe: Recipe) -> dict[str, Any]:
 def stand_ins(layers: Layers) -> list[str]:
     asked, settled = layers.asked(), layers.settle()
     keys = STOOD_IN_FOR if layers.kind not in ("training", "corruption") else STOOD_IN_FOR[:-1]
-    changed = [(key, _value(settled, key), _value(asked, key)) for key in keys if _value(asked, key) != _value(settled, key)]
+    changed = [
+        (key, _value(settled, key), _value(asked, key)) for key in keys if _value(asked, key) != _value(settled, key)
+    ]
     prefixes = {"eps": f"{asked.norm} ", "mal": "mal "}
-    return [f"{prefixes.get(key, '')}{labels.value_label(new)} for {labels.value_label(old)}" for key, new, old in changed]
+    return [
+        f"{prefixes.get(key, '')}{labels.value_label(new)} for {labels.value_label(old)}" for key, new, old in changed
+    ]

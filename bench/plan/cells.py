@@ -4,10 +4,12 @@ from collections.abc import Callable
 from itertools import product
 
 from attacks.errors import InputError
+from bench.jobs.attack_plan import AttackPlan, find_attack
 from bench.jobs.black_box import BlackBox
 from bench.jobs.corruption import Corruption
 from bench.jobs.job import Job
-from bench.jobs.subjects import AttackPlan, Selection, Subject, ZooModel, find_attack
+from bench.jobs.selection import Selection
+from bench.jobs.subjects import Subject, ZooModel
 from bench.jobs.training import TrainingLog
 from bench.jobs.transfer import Transfer
 from bench.jobs.white_box import WhiteBox
@@ -32,7 +34,9 @@ def _attack(layers: Layers, settings: Settings, increments: int = 1) -> AttackPl
 
 def _transfer(layers: Layers, settings: Settings, model: Subject) -> list[Job]:
     selection, attack = selection_of(settings), _attack(layers, settings)
-    earlier = [ZooModel(model.recipe, epoch) for epoch in model.recipe.snapshots[:-1]] if isinstance(model, ZooModel) else []
+    earlier = (
+        [ZooModel(model.recipe, epoch) for epoch in model.recipe.snapshots[:-1]] if isinstance(model, ZooModel) else []
+    )
     jobs: list[Job] = [Transfer(snapshot, selection, attack) for snapshot in [*earlier, model]]
     return [*jobs, Transfer(model, selection, attack, targeted=True)] if settings.targeted else jobs
 

@@ -7,23 +7,27 @@ from itertools import product
 from math import prod
 from typing import Any
 
+from attacks.catalog import ATTACKS
 from attacks.errors import InputError
+from bench.jobs.attack_plan import find_attack
 from bench.jobs.job import Job
-from bench.jobs.subjects import Subject, UserModel, ZooModel, find_attack
+from bench.jobs.subjects import Subject, UserModel, ZooModel
 from bench.jobs.training import TrainingLog
 from bench.plan import axes, files
 from bench.plan.cells import JOBS
 from bench.plan.files import Experiment, Profile, Values
-from bench.plan.settings import Layers, plain_key
+from bench.plan.settings import Layers, plain_key, require_used
 from bench.results.records import Protocol
 from bench.results.runs import Cell, Measured, Run
 from bench.results.store import Store
 from zoo.data import datasets
+from zoo.methods.catalog import OBJECTIVES
 from zoo.recipe import DataSpec
 from zoo.storage import digest
 
 MAX_CELLS, MAX_JOBS = 2_000, 100_000
 SAMPLING_KEYS = {"seed", "seeds", "attack_seed", "surrogate_seeds", "images"}
+KNOWN_OWNERS = {*OBJECTIVES, *ATTACKS}
 ADDED_AXES = ("model", "objective", "modifier", "metric", "epoch", "radius", "corruption", "group")
 
 
@@ -48,15 +52,23 @@ class Planner:
 
     def plan(self, reference: str) -> Run:
         path = files.suite_path(reference)
-        suite, own_file, stand_ins = files.suite(path), path.parent != files.HOME / "suites", {}
+        suite, own_file = files.suite(path), path.parent != files.HOME / "suites"
+        stand_ins: dict[str, None] = {}
         layered = [self._expand(suite.settings, experiment) for experiment in suite.experiments]
         experiments, self._trainings = [], {}
         for experiment, points in zip(suite.experiments, layered, strict=True):
             experiments.append(self._measure(experiment, points))
-            stand_ins |= {text: None for layers, _ in points if not layers.is_left_out() for text in axes.stand_ins(layers)}
+            stand_ins |= {
+                text: None for layers, _ in points if not layers.is_left_out() for text in axes.stand_ins(layers)
+            }
+        require_used(
+            {key for points in layered for layers, _ in points for key in layers.suite}, self.owners | KNOWN_OWNERS
+        )
         # A changed run gets a name of its own, so that it never replaces the standard report.
         changes = [self.forced, [model.name() for model in self.models], own_file and path.stem in files.SUITES]
-        name = path.stem + "-as-published" * (self.protocol == "as-published") + (f"-{digest(changes)[:6]}" * any(changes))
+        name = (
+            path.stem + "-as-published" * (self.protocol == "as-published") + (f"-{digest(changes)[:6]}" * any(changes))
+        )
         options = ["--profile", self.profile_name, *(["--protocol", self.protocol] * (self.protocol != "pixel"))]
         return Run(
             name=name,
@@ -64,7 +76,9 @@ class Planner:
             title=suite.title,
             profile=self.profile_name,
             protocol=self.protocol,
-            command=shlex.join(["bench", "run", "--suite", reference if own_file else path.stem, *options, *self.arguments]),
+            command=shlex.join(
+                ["bench", "run", "--suite", reference if own_file else path.stem, *options, *self.arguments]
+            ),
             modified=bool(self.forced.keys() - SAMPLING_KEYS) or own_file,
             stand_ins=list(stand_ins),
             experiments=experiments,
@@ -73,7 +87,10 @@ class Planner:
 
     def _expand(self, shared: Values, experiment: Experiment) -> list[tuple[Layers, list[str]]]:
         """Each point of the grid, with the settings that tell it from the others."""
-        grids = [(_plain(shared | experiment.settings | variant) | self.forced, _plain(variant)) for variant in experiment.variants]
+        grids = [
+            (_plain(shared | experiment.settings | variant) | self.forced, _plain(variant))
+            for variant in experiment.variants
+        ]
         sweeps = [{key: value for key, value in values.items() if isinstance(value, list)} for values, _ in grids]
         if (count := sum(prod(map(len, sweep.values())) for sweep in sweeps)) > MAX_CELLS:
             raise InputError(f"an experiment expands to {count} cells, above the limit of {MAX_CELLS}: sweep less")
@@ -87,7 +104,9 @@ class Planner:
         return points
 
     def _measure(self, experiment: Experiment, points: list[tuple[Layers, list[str]]]) -> Measured:
-        placed = [axis for output in experiment.outputs for axis in (*output.rows, *output.columns, output.x, *output.only)]
+        placed = [
+            axis for output in experiment.outputs for axis in (*output.rows, *output.columns, output.x, *output.only)
+        ]
         placed = [plain_key(axis) for axis in placed if axis not in ADDED_AXES]
         varied = list(dict.fromkeys([*(key for _, own in points for key in own), *placed]))
         cells: dict[str, Cell] = {}
@@ -101,7 +120,9 @@ class Planner:
         for layers, own in points if experiment.kind != "training" else ():
             if layers.asked().dataset == points[0][0].asked().dataset:  # a user's model fits one data set
                 for title in dict.fromkeys(model.name() for model in self.models):
-                    labelled = axes.user_axes(axes.axes_of(layers, recipe := layers.recipe(), own, varied, placed), title)
+                    labelled = axes.user_axes(
+                        axes.axes_of(layers, recipe := layers.recipe(), own, varied, placed), title
+                    )
                     if digest(labelled, "user") not in cells:
                         facts = axes.facts_of(layers, recipe) | {"method": None, "objective": None, "members": None}
                         seeds = [model for model in self.models if model.name() == title]
@@ -110,7 +131,12 @@ class Planner:
 
     def _cell(self, layers: Layers, seeds: Sequence[Subject], labelled: dict[str, str], facts: dict[str, Any]) -> Cell:
         if layers.is_left_out():
-            return Cell(axes=labelled, facts=facts, records=[], absent=f"the {self.profile_name} profile has no stand-in for its data")
+            return Cell(
+                axes=labelled,
+                facts=facts,
+                records=[],
+                absent=f"the {self.profile_name} profile has no stand-in for its data",
+            )
         settings = layers.settle()
         spec = datasets.describe(settings.dataset)
         by_seed = [JOBS[layers.kind](layers, settings, model) for model in seeds]

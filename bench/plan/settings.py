@@ -83,14 +83,19 @@ class Layers:
         for case in self.profile.cases:
             if all(facts.get(key) in (v if isinstance(v, list) else [v]) for key, v in case.when.items()):
                 values |= case.settings
-        stand_ins: Changes = {key: table[facts[key]] for key, table in self.profile.stand_ins.items() if table.get(facts[key])}
+        stand_ins: Changes = {
+            key: table[facts[key]] for key, table in self.profile.stand_ins.items() if table.get(facts[key])
+        }
         if "dataset" in stand_ins and "dataset" not in fixed and asked.norm in self.profile.radius_scale:
             stand_ins["eps"] = round(asked.eps * self.profile.radius_scale[asked.norm], 12)
         return _validated(values | self.suite | stand_ins | fixed)
 
     def is_left_out(self) -> bool:
         asked = self.asked()
-        return any(key not in self.forced and table.get(getattr(asked, key), "") is None for key, table in self.profile.stand_ins.items())
+        return any(
+            key not in self.forced and table.get(getattr(asked, key), "") is None
+            for key, table in self.profile.stand_ins.items()
+        )
 
     def recipe(self, **changes: Any) -> Recipe:
         return make_recipe(self.settle, changes)
@@ -100,4 +105,4 @@ def require_used(options: set[str], owners: set[str]) -> None:
     """An option of a method or attack that is not in the plan would silently change nothing."""
     for key in sorted(options):
         if (owner := key.rpartition(".")[0]) and owner not in owners:
-            raise InputError(f"--set {key} would change nothing: {unknown('method or attack here', owner, owners)}")
+            raise InputError(f"{key} would change nothing: {unknown('method or attack here', owner, owners)}")

@@ -30,7 +30,10 @@ def markdown_text(text: str) -> str:
 
 
 def markdown(table: Table) -> str:
-    lines = [[markdown_text(text) for text in line] for line in [table.header, *([e.text for e in row] for row in table.rows)]]
+    lines = [
+        [markdown_text(text) for text in line]
+        for line in [table.header, *([e.text for e in row] for row in table.rows)]
+    ]
     widths = [max(3, *map(len, column)) for column in zip(*lines, strict=True)]
     lines.insert(1, ["-" * width for width in widths])
     grid = ["| " + " | ".join(map(str.ljust, line, widths)) + " |" for line in lines]

@@ -11,9 +11,12 @@ AS_PUBLISHED = (
     "That is mostly a contrast corruption, not a bounded attack."
 )
 MEANINGS = {
-    "t_rate": "T_rate: of the images that two members get right and that fool the attacked one, the share that fools the other.",
-    "member_robust": "Member robust accuracy counts all images, at the attack's last step; 'if correct' counts those that the member gets right.",
-    "one_minus_t_rate": "1 - T_rate, the paper's black-box 'robust accuracy', counts only images that both models get right and that fool the surrogate; black-box accuracy counts all.",
+    "t_rate": "T_rate: of the images that two members get right and that fool the attacked one, "
+    "the share that fools the other.",
+    "member_robust": "Member robust accuracy counts all images, at the attack's last step; "
+    "'if correct' counts those that the member gets right.",
+    "one_minus_t_rate": "1 - T_rate, the paper's black-box 'robust accuracy', counts only images that "
+    "both models get right and that fool the surrogate; black-box accuracy counts all.",
     "auc": "AUC: accuracy averaged over evenly spaced radii up to eps, without radius 0.",
 }
 STOPS_EARLY = ("autoattack", "mora", "cascade", "square", "cw")
@@ -48,16 +51,23 @@ def failed_checks(records: Iterable[Record]) -> list[str]:
 def _training(logs: Iterable[TrainingRecord]) -> str:
     schedules = (recipe.schedule for log in logs for recipe in (log.recipe, *log.recipe.parents))
     return _listed(
-        f"{s.epochs} epochs{f' of {s.epoch_steps} steps' if s.epoch_steps else ''} at batch {s.batch_size}" for s in schedules if s
+        f"{s.epochs} epochs{f' of {s.epoch_steps} steps' if s.epoch_steps else ''} at batch {s.batch_size}"
+        for s in schedules
+        if s
     )
 
 
-def provenance(run: Run, experiment: Measured, shown: Sequence[Observation], logs: dict[str, TrainingRecord]) -> list[str]:
+def provenance(
+    run: Run, experiment: Measured, shown: Sequence[Observation], logs: dict[str, TrainingRecord]
+) -> list[str]:
     records = list({record.key: record for each in shown for record in each.records}.values())
     attacks = [record.attack for record in records if hasattr(record, "attack")]
     data = (r.recipe.data.source.name if isinstance(r, TrainingRecord) else data_label(r.data) for r in records)
     seeds = _listed(sorted({len(cell.records) for cell in experiment.cells if cell.records}))
-    notes = [f"Data: {'; '.join(dict.fromkeys(data)) or 'none'}. Profile {run.profile}, protocol {run.protocol}. Training seeds: {seeds or 0}."]
+    notes = [
+        f"Data: {'; '.join(dict.fromkeys(data)) or 'none'}. "
+        f"Profile {run.profile}, protocol {run.protocol}. Training seeds: {seeds or 0}."
+    ]
     if run.protocol == "as-published":
         notes.insert(0, AS_PUBLISHED)
     if training := _training(logs[record.model.id] for record in records if record.model.id in logs):
@@ -65,9 +75,15 @@ def provenance(run: Run, experiment: Measured, shown: Sequence[Observation], log
     if attacks:
         threats = _listed(f"{attack.norm} {radius_label(attack.radii[-1])}" for attack in attacks)
         notes.append(f"Attack: {_listed(map(attack_label, attacks))}; {threats}.")
-    if experiment.kind in ("black-box", "transfer") and (early := _listed(a.name for a in attacks if a.name in STOPS_EARLY)):
-        notes.append(f"As sources, {early} stop once the source is fooled, as they are defined to; PGD runs to the end.")
-    if variants := _listed(f"{r.attack.name} ({r.variant})" for r in records if isinstance(r, WhiteBoxRecord) and r.variant):
+    if experiment.kind in ("black-box", "transfer") and (
+        early := _listed(a.name for a in attacks if a.name in STOPS_EARLY)
+    ):
+        notes.append(
+            f"As sources, {early} stop once the source is fooled, as they are defined to; PGD runs to the end."
+        )
+    if variants := _listed(
+        f"{r.attack.name} ({r.variant})" for r in records if isinstance(r, WhiteBoxRecord) and r.variant
+    ):
         notes.append(f"Not the standard version: {variants}.")
     if origins := _listed(record.origin for record in records if isinstance(record, CorruptionRecord)):
         missing = " Frost needs the official archive, and the mean leaves it out." if "regenerated" in origins else ""

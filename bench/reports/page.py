@@ -20,7 +20,9 @@ def of_suite(report: SuiteReport) -> str:
         if isinstance(part, Table):
             parts.append(hypertext(part))
         else:
-            picture = f'<img alt="{escape(part.title)}" src="data:image/png;base64,{b64encode(part.files["png"]).decode()}">'
+            picture = (
+                f'<img alt="{escape(part.title)}" src="data:image/png;base64,{b64encode(part.files["png"]).decode()}">'
+            )
             parts.append(f"<h3>{escape(part.title)}</h3>\n{picture}\n{listed(part.notes)}")
     return "".join(parts)
 
@@ -29,5 +31,10 @@ def assemble(sections: Mapping[str, str]) -> str:
     """`sections` holds HTML by plain title."""
     anchors = {title: escape("-".join(title.lower().split())) for title in sections}
     links = "".join(f'<a href="#{anchors[title]}">{escape(title)}</a>' for title in sections)
-    body = "".join(f'<section id="{anchors[title]}">\n<h2>{escape(title)}</h2>\n{html}</section>\n' for title, html in sections.items())
-    return Template(Path(__file__).with_suffix(".html").read_text("utf-8")).substitute(body=f"<nav>{links}</nav>\n{body}")
+    body = "".join(
+        f'<section id="{anchors[title]}">\n<h2>{escape(title)}</h2>\n{html}</section>\n'
+        for title, html in sections.items()
+    )
+    return Template(Path(__file__).with_suffix(".html").read_text("utf-8")).substitute(
+        body=f"<nav>{links}</nav>\n{body}"
+    )

@@ -26,10 +26,13 @@ class SuiteReport:
     parts: list[Table | Picture] = field(default_factory=list)
 
     def files(self) -> dict[str, bytes]:
-        files, page = {}, [f"# {formats.markdown_text(self.run.title)}\n", f"    {self.run.command}\n"]
+        files: dict[str, bytes] = {}
+        page = [f"# {formats.markdown_text(self.run.title)}\n", f"    {self.run.command}\n"]
         for part in self.parts:
             if isinstance(part, Table):
-                files |= {f"{part.name}.{suffix}": formats.FORMATS[suffix](part).encode() for suffix in ("md", "csv", "tex")}
+                files |= {
+                    f"{part.name}.{suffix}": formats.FORMATS[suffix](part).encode() for suffix in ("md", "csv", "tex")
+                }
                 page.append(formats.markdown(part))
             else:
                 files |= {f"{part.name}.{suffix}": content for suffix, content in part.files.items()}

@@ -63,22 +63,38 @@ class Summary(Frozen):
 
     def tables(self) -> Iterator[Table]:
         def percent(count: int, interval: tuple[float, float]) -> list[str]:
-            return [f"{count}/{self.images}", f"{100 * count / self.images:.1f} [{100 * interval[0]:.1f}, {100 * interval[1]:.1f}]"]
+            return [
+                f"{count}/{self.images}",
+                f"{100 * count / self.images:.1f} [{100 * interval[0]:.1f}, {100 * interval[1]:.1f}]",
+            ]
 
         rows = [["clean", "-", *percent(self.clean_correct, self.clean_interval), "", ""]]
         for r in self.results + self.worst_case * (len(self.results) > len(self.worst_case)):
-            name, passes = r.attack + (f" ({r.variant})" if r.variant else ""), f"{r.forward_passes:,} / {r.backward_passes:,}"
-            rows.append([name, f"{r.norm} {radius_label(r.eps)}", *percent(r.robust, r.interval), f"{r.seconds:.1f}", passes])
+            name, passes = (
+                r.attack + (f" ({r.variant})" if r.variant else ""),
+                f"{r.forward_passes:,} / {r.backward_passes:,}",
+            )
+            rows.append(
+                [name, f"{r.norm} {radius_label(r.eps)}", *percent(r.robust, r.interval), f"{r.seconds:.1f}", passes]
+            )
         header = ["Attack", "Threat", "Correct", "Accuracy [95%]", "Seconds", "Passes forward / back"]
-        notes = [f"Data: {self.data}. Protocol pixel.", *(f"AUC, {name}: {area:.3f}" for name, area in self.auc.items())]
+        notes = [
+            f"Data: {self.data}. Protocol pixel.",
+            *(f"AUC, {name}: {area:.3f}" for name, area in self.auc.items()),
+        ]
         yield Table("evaluation", self.model, header, [list(map(Entry, row)) for row in rows], 2, notes)
         if transfer := self.transfer:
             numbers = [str(member + 1) for member in range(len(transfer.rates))]
-            rows = [[n, *("-" if rate is None else f"{100 * rate:.1f}" for rate in row)] for n, row in zip(numbers, transfer.rates, strict=True)]
+            rows = [
+                [n, *("-" if rate is None else f"{100 * rate:.1f}" for rate in row)]
+                for n, row in zip(numbers, transfer.rates, strict=True)
+            ]
             mean = "undefined" if transfer.t_rate is None else f"{100 * transfer.t_rate:.1f}"
             note = f"T_rate {mean}; {transfer.attack} at {radius_label(transfer.eps)} on {transfer.images} images."
             header = ["Source", *(f"to {number}" for number in numbers)]
-            yield Table("transfer", "Transfer between members (%)", header, [list(map(Entry, row)) for row in rows], 1, [note])
+            yield Table(
+                "transfer", "Transfer between members (%)", header, [list(map(Entry, row)) for row in rows], 1, [note]
+            )
 
     def __str__(self) -> str:
         return "\n".join([*map(markdown, self.tables()), *(f"Warning: {warning}" for warning in self.warnings)])
@@ -114,7 +130,9 @@ def _checks_between(records: Sequence[WhiteBoxRecord]) -> Iterator[CheckResult]:
     if "square" in left and (gradient := [left[name] for name in GRADIENT_ATTACKS if name in left]):
         gained = np.all(gradient, axis=0) & ~left["square"]
         problem = f"Square breaks {gained.sum()} images that the gradient attacks missed: gradients may be masked"
-        yield CheckResult(name="gradients beat random search", passed=gained.mean() <= SQUARE_TOLERANCE, problem=problem)
+        yield CheckResult(
+            name="gradients beat random search", passed=gained.mean() <= SQUARE_TOLERANCE, problem=problem
+        )
 
 
 def _matrix(record: TransferRecord) -> TransferMatrix:
@@ -135,12 +153,16 @@ def summarise(records: Sequence[Record]) -> Summary:
     curves = {r.attack.name: list(_results(r.attack.name, r.variant, [r])) for r in attacked}
     results = [result for curve in curves.values() for result in curve]
     curves[WORST_CASE] = list(_results(WORST_CASE, "", attacked))
-    checks = list(dict.fromkeys([*(check for record in attacked for check in record.checks), *_checks_between(attacked)]))
+    checks = list(
+        dict.fromkeys([*(check for record in attacked for check in record.checks), *_checks_between(attacked)])
+    )
     warnings = [check.problem for check in checks if not check.passed]
     warnings += [f"{r.attack.name} is not the standard version: {r.variant}" for r in attacked if r.variant]
     correct, radii = first.clean == first.labels, first.attack.radii
     if len(correct) >= 20 and correct.mean() <= np.bincount(first.labels).max() / len(correct) < 1:
-        warnings.append("clean accuracy is no better than guessing: check the weights, mean and std, and the class order")
+        warnings.append(
+            "clean accuracy is no better than guessing: check the weights, mean and std, and the class order"
+        )
     return Summary(
         model=first.model.name,
         data=data_label(first.data),
@@ -150,7 +172,9 @@ def summarise(records: Sequence[Record]) -> Summary:
         warnings=warnings,
         results=results,
         worst_case=curves[WORST_CASE],
-        auc={name: statistics.auc(radii, [r.accuracy for r in curve]) for name, curve in curves.items() if len(radii) > 1},
+        auc={
+            name: statistics.auc(radii, [r.accuracy for r in curve]) for name, curve in curves.items() if len(radii) > 1
+        },
         transfer=next((_matrix(record) for record in records if isinstance(record, TransferRecord)), None),
         checks=checks,
     )

@@ -10,6 +10,7 @@ from bench.results.runs import Output, Run
 from bench.results.statistics import Estimate
 
 DERIVED_AXES = ("objective", "modifier", "final", "group", "epoch", "radius")
+LEGEND = "Mean ± standard deviation over training seeds (if several), [95% interval over images]; rates in percent."
 NAMED_IN_LABELS = ("eps", "members", "k", "mal", "batch_norm", "clip_pairs")
 
 
@@ -65,7 +66,7 @@ def pivot(run: Run, output: Output, shown: Sequence[Observation], notes: list[st
         metric, paper = METRICS[each.axes["metric"]], number.value if number else None
         entries[place] = entry(each.estimate, metric, paper, run.command) if each.estimate else Entry(each.absent or "")
     columns = keys(output.columns)
-    legend = "Mean ± standard deviation over training seeds (if several), [95% interval over images]; rates in percent."
+    legend = LEGEND
     if has_paper and (run.profile, run.protocol) != ("paper", "as-published"):
         legend += " The paper's figures come from its own scale and protocol: bench check says which can be compared."
     return Table(

@@ -40,7 +40,7 @@ METRICS = {
 
 
 def _fooled(predictions: NDArray[Any], labels: NDArray[Any], targets: NDArray[Any] | None) -> NDArray[np.bool_]:
-    return predictions != labels if targets is None else predictions == targets  # type: ignore[no-any-return]
+    return predictions != labels if targets is None else predictions == targets
 
 
 def transfer_counts(record: TransferRecord) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
@@ -88,4 +88,4 @@ def worst_case(records: Sequence[WhiteBoxRecord], eps: float) -> NDArray[np.bool
     """Which images survive every attack at every radius up to `eps`, on the images that all have."""
     images = min(len(record.labels) for record in records)
     rows = [robust[:images] for r in records for robust, at in zip(r.robust, r.attack.radii, strict=True) if at <= eps]
-    return np.all(rows, axis=0)  # type: ignore[no-any-return]
+    return np.all(rows, axis=0)

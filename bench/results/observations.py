@@ -141,19 +141,30 @@ def _worst_case_cells(cells: Sequence[Cell]) -> Iterator[Cell]:
 def _ratios(observed: Sequence[Observation]) -> Iterator[Observation]:
     """Figures that the papers print relative to another cell."""
 
-    def relative(metric: str, of: str, to: Callable[[dict[str, Any]], dict[str, Any]], less: float = 0) -> Iterator[Observation]:
+    def relative(
+        metric: str, of: str, to: Callable[[dict[str, Any]], dict[str, Any]], less: float = 0
+    ) -> Iterator[Observation]:
         candidates = [o for o in observed if o.axes.get("metric") == of and o.estimate and o.estimate.value]
         for each in candidates:
             wanted = {key: each.facts.get(key) for key in ("method", "arch", "dataset", "members")} | to(each.facts)
             base = next((o for o in candidates if wanted.items() <= o.facts.items()), None)
-            if base and base is not each and base.estimate and base.estimate.value and each.estimate and each.estimate.value:
+            if (
+                base
+                and base is not each
+                and base.estimate
+                and base.estimate.value
+                and each.estimate
+                and each.estimate.value
+            ):
                 ratio = each.estimate.relative_to(base.estimate, less)
                 yield replace(each, axes=each.axes | {"metric": metric}, estimate=ratio)
 
     yield from relative("relative_gain", "one_minus_t_rate", lambda facts: {"members": 3}, less=1)
     yield from relative("time_ratio", "seconds_per_epoch", lambda facts: {"method": facts["objective"]})
     clipped = "{objective}+c1".format_map
-    yield from relative("time_ratio_to_c1", "seconds_per_epoch", lambda facts: {"method": clipped(facts).removeprefix("orig+")})
+    yield from relative(
+        "time_ratio_to_c1", "seconds_per_epoch", lambda facts: {"method": clipped(facts).removeprefix("orig+")}
+    )
     yield from relative("time_ratio_to_orig", "seconds_per_epoch", lambda facts: {"method": "orig"})
 
 

@@ -34,11 +34,11 @@ class Rate:
 
     @cached_property
     def counts(self) -> NDArray[np.intp]:
-        return np.count_nonzero(self.eligible, axis=1)  # type: ignore[no-any-return]
+        return np.count_nonzero(self.eligible, axis=1)
 
     @cached_property
     def _shares(self) -> Floats:
-        return np.count_nonzero(self.hits, axis=1) / np.maximum(self.counts, 1)  # type: ignore[no-any-return]
+        return np.count_nonzero(self.hits, axis=1) / np.maximum(self.counts, 1)
 
     @property
     def value(self) -> float | None:
@@ -47,8 +47,8 @@ class Rate:
 
     def influence(self) -> Floats:
         """How far each image moves the value. The squares add up to its variance (the delta method)."""
-        weights = (self.counts > 0) / np.maximum(self.counts, 1) / max(1, np.count_nonzero(self.counts))
-        return weights @ self.hits - (weights * self._shares) @ self.eligible  # type: ignore[no-any-return]
+        weights = (self.counts > 0) / np.maximum(self.counts, 1) / max(1, int(np.count_nonzero(self.counts)))
+        return weights @ self.hits - (weights * self._shares) @ self.eligible
 
 
 @dataclass(frozen=True)
@@ -162,4 +162,4 @@ def holm(p_values: Sequence[float]) -> list[float]:
     order = values.argsort(kind="stable")
     adjusted = np.empty_like(values)
     adjusted[order] = np.maximum.accumulate(values[order] * np.arange(len(values), 0, -1)).clip(max=1)
-    return adjusted.tolist()  # type: ignore[no-any-return]
+    return adjusted.tolist()

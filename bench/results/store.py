@@ -31,7 +31,9 @@ def _read(path: Path, adapter: TypeAdapter[T]) -> T:
             found = None
         if isinstance(found, int) and found > FORMAT:
             raise InputError(f"{path} is in format {found}, and this version reads up to {FORMAT}: upgrade") from None
-        raise DamagedError(f"{path} is damaged ({error.errors()[0]['msg']}): run its command again, or delete it") from None
+        raise DamagedError(
+            f"{path} is damaged ({error.errors()[0]['msg']}): run its command again, or delete it"
+        ) from None
 
 
 class Store:
@@ -43,7 +45,11 @@ class Store:
 
     @classmethod
     def all_in(cls, results: Path) -> list["Store"]:
-        return [cls(folder) for folder in sorted(results.glob("*")) if (folder / "records").is_dir() or (folder / "suites").is_dir()]
+        return [
+            cls(folder)
+            for folder in sorted(results.glob("*"))
+            if (folder / "records").is_dir() or (folder / "suites").is_dir()
+        ]
 
     def require_writable(self) -> None:
         """Find out before the work, not after it."""

@@ -23,7 +23,7 @@ def unbreakable(arch: str, images: Tensor) -> nn.Module:
     model: Any = ARCHS[arch](Style(channels=images.shape[1], batch_norm=True)).to(images.device)
     with torch.no_grad():
         model.head.bias[0] += 10
-    return model.eval()  # type: ignore[no-any-return]
+    return model.eval()
 
 
 def _peers(attack: str, model: nn.Module, images: Tensor, labels: Tensor, steps: int) -> dict[str, Work]:

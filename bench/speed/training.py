@@ -47,7 +47,7 @@ def plain_step(recipe: Recipe, device: torch.device) -> Callable[[], object]:
     def step() -> None:
         assert loss is not None
         optimiser.zero_grad()
-        sum(keyword_options.call(loss, recipe.options, list(model.members), batch).values()).backward()
+        torch.stack([*keyword_options.call(loss, recipe.options, list(model.members), batch).values()]).sum().backward()
         optimiser.step()
 
     return step
@@ -72,7 +72,9 @@ def methods(device: torch.device) -> Iterator[Comparison]:
         times, size = race(steps, device), f"{recipe.members} x ResNet-20"
         yield Comparison(f"{method} step, {size}", times["tuned"], "plain float32", times["plain"], 2)
         if composes:
-            yield Comparison(f"{method}+lotos step, {size}", times["lotos"], f"our {method} step", times["tuned"], 1 / 1.1)
+            yield Comparison(
+                f"{method}+lotos step, {size}", times["lotos"], f"our {method} step", times["tuned"], 1 / 1.1
+            )
 
 
 def members(device: torch.device) -> Iterator[Comparison]:

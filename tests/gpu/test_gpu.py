@@ -2,11 +2,11 @@
 
 import pytest
 import torch
+from helpers import CPU, THREATS, distance_to_boundary, explicit_matrix, linear_problem, recipe
 
 import attacks
 import bench
 from attacks.hardware import seeded
-from helpers import CPU, THREATS, distance_to_boundary, explicit_matrix, linear_problem, recipe
 from zoo import checkpoints
 from zoo.data import datasets
 from zoo.methods.catalog import build
@@ -27,7 +27,9 @@ def test_attacks_reach_the_closed_form(norm):
     model, images, labels = linear_problem()
     needed = distance_to_boundary(model, images, labels, norm) / THREATS[norm].eps
     names = "fgsm,pgd,mi-fgsm,apgd,mora,cascade" + ",cw" * (norm == "l2")
-    for result in bench.evaluate(model, images, labels, names, norm, THREATS[norm].eps, options={"mora.steps": 30}, device=GPU).results:
+    for result in bench.evaluate(
+        model, images, labels, names, norm, THREATS[norm].eps, options={"mora.steps": 30}, device=GPU
+    ).results:
         assert not result.survivors[needed < 0.99].any(), result.attack
         assert result.survivors[needed > 1.001].all(), result.attack
 
@@ -40,7 +42,9 @@ def test_verdicts_agree_with_the_cpu(nets, cifar):
     assert first.results[0].backward_passes == second.results[0].backward_passes
 
 
-@pytest.mark.parametrize("method", ["lotos", "trs+lotos", "dverge+c1", "adv", "adp", "gal", "ensemble-adv", "composite"])
+@pytest.mark.parametrize(
+    "method", ["lotos", "trs+lotos", "dverge+c1", "adv", "adp", "gal", "ensemble-adv", "composite"]
+)
 def test_captured_step_equals_the_plain_one(method):
     wanted, states = recipe(method=method, batch_norm=True, augment=True, k=2, epochs=2, epoch_steps=3), []
     for captures in (True, False):

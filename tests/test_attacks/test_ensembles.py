@@ -79,7 +79,9 @@ def test_vote_goes_to_the_majority_and_ties_to_the_more_confident():
 
 @pytest.mark.parametrize("mode", COMBINERS)
 def test_cascade_leaves_no_more_than_mora_and_apgd(ensemble, few, mode):
-    summary = bench.evaluate(Opaque(ensemble, COMBINERS[mode]), *few, "cascade,mora,apgd", eps=EPS, options={"steps": 30})
+    summary = bench.evaluate(
+        Opaque(ensemble, COMBINERS[mode]), *few, "cascade,mora,apgd", eps=EPS, options={"steps": 30}
+    )
     cascade, mora, apgd = summary.results
     assert 5 < cascade.robust <= (mora.survivors & apgd.survivors).sum()
     assert mora.robust <= apgd.robust
@@ -91,7 +93,9 @@ def test_mora_weights_are_the_slopes_of_the_log_margin():
     state = State(labels=torch.tensor([0]), rival=torch.tensor([1]))
     soft, pooled = (0.2 * logits.detach()).softmax(2)[0], logits.detach().softmax(2).mean(1)[0]
     weights = soft[:, 1] * (soft[:, 0] / pooled[0] + (1 - soft[:, 1]) / pooled[1]) * torch.tensor([1, 1, 0])
-    (gradient,) = torch.autograd.grad(reweighed_loss(Outputs(None, None, logits), state, mode="softmax", beta=1), logits)
+    (gradient,) = torch.autograd.grad(
+        reweighed_loss(Outputs(None, None, logits), state, mode="softmax", beta=1), logits
+    )
     torch.testing.assert_close(gradient[0, :, 1], weights / weights.sum())
 
 
@@ -110,7 +114,9 @@ class Masked(nn.Module):
 
 @pytest.mark.parametrize("mask", ["rounding", "saturation", "ripples"])
 def test_masked_gradients_do_not_fool_cascade(ensemble, few, mask):
-    summary = bench.evaluate(Masked(ensemble.members[0], mask), *few, "cascade,square", eps=EPS, options={"queries": 1000})
+    summary = bench.evaluate(
+        Masked(ensemble.members[0], mask), *few, "cascade,square", eps=EPS, options={"queries": 1000}
+    )
     cascade, square = summary.results
     assert cascade.robust <= square.robust < 80
 

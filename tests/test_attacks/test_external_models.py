@@ -3,13 +3,15 @@
 import json
 
 import pytest
+from helpers import CPU
 
 import attacks
 import bench
+from bench.jobs.attack_plan import AttackPlan
 from bench.jobs.job import Context
-from bench.jobs.subjects import AttackPlan, Selection, UserModel
+from bench.jobs.selection import Selection
+from bench.jobs.subjects import UserModel
 from bench.jobs.white_box import WhiteBox
-from helpers import CPU
 from zoo.data import datasets
 
 
@@ -17,7 +19,9 @@ def selection(count):
     return Selection(datasets.describe("cifar10"), "test", 0, count)
 
 
-@pytest.mark.parametrize(("name", "correct"), [("akamaster", 9173), ("baseline", 9341), ("dverge", 9199), ("adv_trained", 8402)])
+@pytest.mark.parametrize(
+    ("name", "correct"), [("akamaster", 9173), ("baseline", 9341), ("dverge", 9199), ("adv_trained", 8402)]
+)
 def test_clean_accuracy(nets, cifar, name, correct):
     images, labels = cifar.on(CPU)
     assert (attacks.Victim(getattr(nets, f"load_{name}")(), images).predict(images) == labels).sum() == correct
@@ -58,7 +62,9 @@ def test_protocols(nets, cifar, protocol, low, high):
 
 
 def test_the_published_clamp_alone(nets, cifar):
-    victim, _ = UserModel((f"{nets.__file__}:load_baseline",)).victim(everything := selection(10_000), "as-published", CPU)
+    victim, _ = UserModel((f"{nets.__file__}:load_baseline",)).victim(
+        everything := selection(10_000), "as-published", CPU
+    )
     shards = (everything.shard(index, "as-published", CPU) for index in range(len(everything.shards)))
     correct = sum(int((attacks.judge(victim, x, x, attacks.Linf(0)).predictions == y).sum()) for x, y in shards)
     assert abs(correct - 5273) <= 1

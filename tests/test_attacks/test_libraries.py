@@ -5,13 +5,13 @@ from pathlib import Path
 
 import pytest
 import torch
+from helpers import THREATS, distance_to_boundary, linear_problem
 from pyautoattack import AutoAttack
 from pyautoattack.autopgd_base import APGDAttack
 from pyautoattack.square import SquareAttack
 
 import attacks
 import bench
-from helpers import THREATS, distance_to_boundary, linear_problem
 
 DIGIT_THREATS = {"linf": attacks.Linf(0.1), "l2": attacks.L2(0.5), "l1": attacks.L1(1.5)}
 
@@ -93,7 +93,9 @@ def test_autoattack_is_reduced_where_classes_are_few(classes, norm):
 
 
 def test_users_attack_file(cli, ensemble):
-    Path("blank.py").write_text("def attack(model, images, labels, threat, *, level=0.0):\n    return images * 0 + level\n")
+    Path("blank.py").write_text(
+        "def attack(model, images, labels, threat, *, level=0.0):\n    return images * 0 + level\n"
+    )
     summary = bench.evaluate(*linear_problem(), "blank", eps=0.5, options={"level": 0.5})
     assert (summary.results[0].attack, summary.images) == ("blank", 64)
     assert 0.2 < summary.robust_accuracy < 0.8  # grey images all get one class

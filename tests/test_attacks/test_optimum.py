@@ -4,10 +4,10 @@ from functools import partial
 
 import pytest
 import torch
+from helpers import DUAL, THREATS, distance_to_boundary, linear_problem
 
 import attacks
 from attacks.algorithms.apgd import checkpoints
-from helpers import DUAL, THREATS, distance_to_boundary, linear_problem
 
 NORMS = list(THREATS)
 TWO_CLASS = [(name, norm) for name in ("fgsm", "pgd", "mi_fgsm", "apgd", "square") for norm in NORMS] + [("cw", "l2")]
@@ -41,7 +41,9 @@ def test_finds_the_nearest_of_many_classes(attack, norm):
 def test_transfer_attacks_run_on_to_the_optimum(name, norm, targeted):
     model, images, labels = linear_problem()
     threat, weight = THREATS[norm], model[1].weight.detach()
-    crafted = getattr(attacks, name)(model, images, labels, threat, transfer=True, targets=1 - labels if targeted else None)
+    crafted = getattr(attacks, name)(
+        model, images, labels, threat, transfer=True, targets=1 - labels if targeted else None
+    )
     gained = ((crafted - images).flatten(1) * (weight[1 - labels] - weight[labels])).sum(1)
     best = threat.eps * (weight[0] - weight[1]).norm(DUAL[norm])
     torch.testing.assert_close(gained, best.expand_as(gained), rtol=0.02, atol=0)

@@ -7,13 +7,13 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
+from helpers import CPU, distance_to_boundary, linear_problem
 from torch import nn
 
 import attacks
 import bench
 from attacks import InputError, Victim
 from attacks.hardware import has_fast_bfloat16
-from helpers import CPU, distance_to_boundary, linear_problem
 
 EPS = 0.02
 
@@ -102,7 +102,9 @@ def test_half_weights():
 def test_classes_and_shapes(classes, shape, count):
     model, images, labels = linear_problem(classes, count, shape)
     eps = 1.1 * float(distance_to_boundary(model, images, labels, "linf").median())
-    assert bench.evaluate(model, images, labels, eps=eps).results[0].survivors.tolist() == truth(model, images, labels, eps)
+    assert bench.evaluate(model, images, labels, eps=eps).results[0].survivors.tolist() == truth(
+        model, images, labels, eps
+    )
 
 
 @pytest.mark.parametrize(
@@ -173,7 +175,9 @@ def test_model_and_random_state_are_left_as_found():
 def test_randomised_model_is_judged_by_its_usual_answer():
     model, images, labels = linear_problem(count=40)
     needed = distance_to_boundary(model, images, labels, "linf") / EPS
-    summary = bench.evaluate(Around(model, before=lambda x: x + 0.02 * torch.randn_like(x)), images, labels, "pgd", eps=EPS)
+    summary = bench.evaluate(
+        Around(model, before=lambda x: x + 0.02 * torch.randn_like(x)), images, labels, "pgd", eps=EPS
+    )
     survivors = torch.tensor(summary.results[0].survivors)
     # One draw would often break an image at 1.1 to 1.3, and often spare one at 0.7 to 0.9.
     assert survivors[needed > 1.1].all()
@@ -260,7 +264,9 @@ class Optimising(Around):
 )
 def test_each_sanity_check_fails_on_a_model_built_to_break_it(build, failing):
     model, images, labels = linear_problem()
-    summary = bench.evaluate(build(model), images, labels, "pgd,square", eps=EPS, options={"queries": 300, "random_start": False})
+    summary = bench.evaluate(
+        build(model), images, labels, "pgd,square", eps=EPS, options={"queries": 300, "random_start": False}
+    )
     failed = {check.name for check in summary.checks if not check.passed}
     assert failed >= failing
     assert bool(failed) == bool(failing) == bool(summary.warnings)

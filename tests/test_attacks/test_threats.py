@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 import torch
+from helpers import linear_problem
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.optimize import linprog, minimize
 
 from attacks import L0, L1, L2, InputError, Linf, judge
-from helpers import linear_problem
 
 seeded = settings(derandomize=True, deadline=None, max_examples=60, database=None)
 cases = given(seed=st.integers(0, 10**6), eps=st.floats(0, 1), scale=st.sampled_from([0.01, 0.3, 5]))

@@ -31,7 +31,9 @@ def everything(tmp_path_factory):
 
 def test_every_table_and_figure_is_rendered(everything):
     for name in files.SUITES:
-        for output in (output for experiment in files.suite(files.suite_path(name)).experiments for output in experiment.outputs):
+        for output in (
+            output for experiment in files.suite(files.suite_path(name)).experiments for output in experiment.outputs
+        ):
             for suffix in ("md", "csv", "tex") if output.form == "table" else ("png", "pdf"):
                 assert (everything / "reports" / "demo" / name / f"{output.name}.{suffix}").stat().st_size > 50
     assert not any("| missing" in table.read_text() for table in everything.glob("reports/demo/*/*.md"))
@@ -57,6 +59,8 @@ def test_reports_come_from_results_alone_byte_for_byte(everything, cli):
 
 def test_missing_cells_are_shown_as_missing(everything, cli):
     for name in ("radii", "spectra", "transferability"):
-        Store(Path("results/demo")).put_run(next(run for run in Store(everything / "results/demo").runs() if run.name == name))
+        Store(Path("results/demo")).put_run(
+            next(run for run in Store(everything / "results/demo").runs() if run.name == name)
+        )
     assert cli("report").status == 0
     assert Path("reports/demo/radii/table-9.md").read_text().count("| missing") == 2 * 3 * 4

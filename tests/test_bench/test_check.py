@@ -8,12 +8,12 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 import torch
+from helpers import recipe
+from synthetic import white_box
 
 from bench.results import published
 from bench.results.runs import Run
 from bench.results.store import Store
-from helpers import recipe
-from synthetic import white_box
 from zoo import checkpoints
 
 SUITE = """
@@ -71,7 +71,9 @@ def test_a_deleted_record_is_caught(gate):
 
 
 def test_evaluations_are_paired_by_name_even_in_a_folder_that_keeps_the_old_ones(cli, ensemble):
-    Path("mine.py").write_text(f"import zoo\ndef net(): return zoo.load({str(checkpoints.path_of(recipe(epochs=8)))!r}).members[0]")
+    Path("mine.py").write_text(
+        f"import zoo\ndef net(): return zoo.load({str(checkpoints.path_of(recipe(epochs=8)))!r}).members[0]"
+    )
 
     def check(*options):
         cli("eval", "mine.py:net", "--dataset", "digits", "--attack", "pgd", "--name", "Mine", *options)
@@ -89,7 +91,9 @@ def test_evaluations_are_paired_by_name_even_in_a_folder_that_keeps_the_old_ones
 def test_nothing_compared_is_never_a_pass(cli):
     Path("empty").mkdir()
     assert cli("check", "--against", "empty").status == cli("check").status == 1
-    assert len([v for v in verdicts(cli("check", "--json"), "not run") if "claim" not in v["group"]]) == len(published.numbers())
+    assert len([v for v in verdicts(cli("check", "--json"), "not run") if "claim" not in v["group"]]) == len(
+        published.numbers()
+    )
     assert cli("check", "--against", "nowhere").status == 2
 
 
@@ -99,9 +103,22 @@ def plant(profile, protocol, accuracies):
     for method, accuracy in zip(("orig", "c1", "lotos"), accuracies, strict=True):
         store.put(record := white_box(method, np.arange(10_000) < 100 * accuracy, "pgd", eps=0.04, protocol=protocol))
         facts = {"dataset": "cifar10", "arch": "resnet18", "method": method, "members": 3, "clip": None}
-        cells.append({"axes": {"model": method}, "facts": facts | {"attack": "pgd", "norm": "linf", "eps": 0.04}, "records": [[record.key]]})
+        cells.append(
+            {
+                "axes": {"model": method},
+                "facts": facts | {"attack": "pgd", "norm": "linf", "eps": 0.04},
+                "records": [[record.key]],
+            }
+        )
     experiment = {"kind": "white-box", "outputs": [{"name": "table-12", "title": ""}], "cells": cells}
-    names = {"name": "white-box", "suite": "white-box", "title": "", "command": "", "profile": profile, "protocol": protocol}
+    names = {
+        "name": "white-box",
+        "suite": "white-box",
+        "title": "",
+        "command": "",
+        "profile": profile,
+        "protocol": protocol,
+    }
     store.put_run(Run(**names, modified=False, stand_ins=[], trainings=[], experiments=[experiment]))
 
 
@@ -114,7 +131,9 @@ def test_agrees_and_differs(cli):
     assert cli("check").status == 0
 
 
-@pytest.mark.parametrize(("profile", "protocol", "why"), [("quick", "as-published", "other profile"), ("paper", "pixel", "other protocol")])
+@pytest.mark.parametrize(
+    ("profile", "protocol", "why"), [("quick", "as-published", "other profile"), ("paper", "pixel", "other protocol")]
+)
 def test_not_comparable(cli, profile, protocol, why):
     plant(profile, protocol, (21.5, 37.4, 39.9))
     result = cli("check", "--json")
@@ -122,7 +141,9 @@ def test_not_comparable(cli, profile, protocol, why):
     assert [verdict["detail"].startswith(why) for verdict in verdicts(result, "not comparable")] == [True] * 3
 
 
-@pytest.mark.parametrize(("accuracies", "outcome"), [((20, 30, 40), "holds"), ((20, 40, 30), "fails"), ((20, 30, 30.01), "undecided")])
+@pytest.mark.parametrize(
+    ("accuracies", "outcome"), [((20, 30, 40), "holds"), ((20, 40, 30), "fails"), ((20, 30, 30.01), "undecided")]
+)
 def test_claims(cli, monkeypatch, accuracies, outcome):
     from bench.checks import claims
 

@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from helpers import distance_to_boundary, linear_problem
 from safetensors.torch import save_file
 
 import attacks
 import bench
-from helpers import distance_to_boundary, linear_problem
 
 FACTORY = """
 from torch import nn
@@ -42,9 +42,14 @@ def evaluate(cli):
 def test_json_saved_images_and_python_agree(evaluate, cli):
     summary = evaluate("--attack", "pgd,cascade", "--save-adversarial", "adv.npz", "--name", "Mine").summary
     assert (summary["images"], summary["clean_correct"], summary["warnings"]) == (64, 64, [])
-    assert {"attack", "norm", "eps", "robust", "interval", "seconds", "forward_passes", "backward_passes"} <= summary["results"][0].keys()
+    assert {"attack", "norm", "eps", "robust", "interval", "seconds", "forward_passes", "backward_passes"} <= summary[
+        "results"
+    ][0].keys()
     assert summary["worst_case"][0]["robust"] == ROBUST
-    assert summary["results"][1]["backward_passes"] == bench.evaluate(MODEL, IMAGES, LABELS, eps=0.02).results[0].backward_passes
+    assert (
+        summary["results"][1]["backward_passes"]
+        == bench.evaluate(MODEL, IMAGES, LABELS, eps=0.02).results[0].backward_passes
+    )
     saved = np.load("adv.npz")
     assert (saved["images"].dtype, saved["labels"].tolist()) == (np.float32, LABELS.tolist())
     assert np.abs(saved["images"] - IMAGES.numpy()).max() <= 0.02 + 1e-7
@@ -106,7 +111,9 @@ def test_repository_with_its_own_attacks_zoo_and_bench(evaluate):
     Path("repo/attacks.py").write_text("WIDTH = 48")
     Path("repo/bench.py").write_text("CLASSES = 2")
     Path("repo/zoo/layers.py").write_text("from torch.nn import Linear")
-    code = "import attacks, bench\nfrom zoo.layers import Linear\n" + FACTORY.replace("nn.Linear(48, 2)", "Linear(attacks.WIDTH, bench.CLASSES)")
+    code = "import attacks, bench\nfrom zoo.layers import Linear\n" + FACTORY.replace(
+        "nn.Linear(48, 2)", "Linear(attacks.WIDTH, bench.CLASSES)"
+    )
     Path("repo/net.py").write_text(code)
     assert evaluate(model="repo/net.py:build").summary["results"][0]["robust"] == ROBUST
     assert (sys.modules["attacks"], sys.modules["bench"]) == (attacks, bench)
@@ -153,10 +160,14 @@ def test_timm_model_gets_its_own_preprocessing(cli):
     torch.save(network.state_dict(), "w.pt")
     from zoo import user_models
 
-    expected = network((images - torch.tensor(config["mean"]).view(3, 1, 1)) / torch.tensor(config["std"]).view(3, 1, 1))
+    expected = network(
+        (images - torch.tensor(config["mean"]).view(3, 1, 1)) / torch.tensor(config["std"]).view(3, 1, 1)
+    )
     torch.testing.assert_close(user_models.load(["timm:test_resnet"], [Path("w.pt")]).model.eval()(images), expected)
     np.savez("set.npz", images=images, labels=expected.argmax(1))
-    summary = json.loads(cli("eval", "timm:test_resnet", "--weights", "w.pt", "--dataset", "set.npz", "--eps", "8/255", "--json").out)
+    summary = json.loads(
+        cli("eval", "timm:test_resnet", "--weights", "w.pt", "--dataset", "set.npz", "--eps", "8/255", "--json").out
+    )
     assert (summary["clean_correct"], summary["results"][0]["robust"]) == (4, 0)
     assert "timm cannot give" in cli("eval", "timm:test_resnet", "--dataset", "set.npz", "--eps", 0.1).err  # offline
 

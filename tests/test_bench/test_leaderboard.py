@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from synthetic import white_box
 
 from bench.results.store import Store
-from synthetic import white_box
 
 HOSTILE = ["=1+1", "<script>alert(1)</script>", "a|b", "50%_c&d", r"\input{x} $_^~#[*]"]
 
@@ -43,7 +43,12 @@ def test_robust_accuracy_is_the_per_image_worst_case(cli):
 
 
 def test_only_like_is_ranked_with_like(cli):
-    put(white_box("a", first(5)), white_box("b", first(5), eps=0.1), white_box("c", first(5, 200)), white_box("d", first(5), norm="l2"))
+    put(
+        white_box("a", first(5)),
+        white_box("b", first(5), eps=0.1),
+        white_box("c", first(5, 200)),
+        white_box("d", first(5), norm="l2"),
+    )
     put(white_box("e", first(900), protocol="as-published"))
     rows = board(cli)
     assert (len({row["Table"] for row in rows}), {row["Rank"] for row in rows}) == (4, {"1"})
@@ -74,7 +79,11 @@ def test_names_stay_plain_text_in_csv_and_markdown(cli, hostile):
     from markdown_it import MarkdownIt
 
     assert [row["Model"] for row in board(cli)] == ["'=1+1", *HOSTILE[1:]]
-    cells = [token for token in MarkdownIt("commonmark").enable("table").parse(cli("leaderboard").out) if token.type == "inline"]
+    cells = [
+        token
+        for token in MarkdownIt("commonmark").enable("table").parse(cli("leaderboard").out)
+        if token.type == "inline"
+    ]
     assert {child.type for cell in cells for child in cell.children} == {"text"}
     assert set(HOSTILE) <= {"".join(child.content for child in cell.children) for cell in cells}
 
@@ -92,8 +101,14 @@ def test_the_page_in_a_browser(cli, hostile):
     shutil.copytree(Path(__file__).parents[1] / "samples" / "results", "results", dirs_exist_ok=True)
     assert cli("report").status == 0
     with playwright.sync_playwright() as driver:
-        quiet = ["--disable-background-networking", "--disable-component-update", "--host-resolver-rules=MAP * ~NOTFOUND"]
-        page = driver.chromium.launch(executable_path=browser, args=quiet).new_page(viewport={"width": 360, "height": 700}, offline=True)
+        quiet = [
+            "--disable-background-networking",
+            "--disable-component-update",
+            "--host-resolver-rules=MAP * ~NOTFOUND",
+        ]
+        page = driver.chromium.launch(executable_path=browser, args=quiet).new_page(
+            viewport={"width": 360, "height": 700}, offline=True
+        )
         trouble = []
         page.on("dialog", trouble.append)
         page.on("pageerror", trouble.append)

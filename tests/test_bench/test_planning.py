@@ -4,6 +4,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
+from helpers import recipe
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -15,7 +16,6 @@ from bench.plan import files
 from bench.plan.planner import Planner
 from bench.results import published
 from bench.results.store import Store
-from helpers import recipe
 from zoo.methods.catalog import Method
 
 seeded = settings(derandomize=True, deadline=None, max_examples=50, database=None)
@@ -50,10 +50,17 @@ def test_paper_profile_has_the_papers_settings(paper):
     planned = recipes(paper[0])
     lotos = [r for r in planned if r.method.name == "orig" and r.lotos and r.network.archs[0].name == "resnet18"]
     assert {(r.network.batch_norm, r.schedule.epochs) for r in lotos} == {(False, 121), (True, 201)}
-    assert {(r.schedule.lr, r.schedule.batch_size, r.schedule.weight_decay, r.network.logit_scale) for r in lotos} == {(0.1, 128, 5e-4, 1)}
+    assert {(r.schedule.lr, r.schedule.batch_size, r.schedule.weight_decay, r.network.logit_scale) for r in lotos} == {
+        (0.1, 128, 5e-4, 1)
+    }
     assert {r.seed for r in lotos} == {0, 1, 2}
     assert {p.schedule.decay_at for r in planned if r.method.name == "robust" for p in r.parents} == {(50, 100)}
-    assert all(parent in planned or parent.clipping is None for r in planned if r.method.name == "dverge" for parent in r.parents)
+    assert all(
+        parent in planned or parent.clipping is None
+        for r in planned
+        if r.method.name == "dverge"
+        for parent in r.parents
+    )
     cell = paper[1][files.SUITES.index("radii")].experiments[0].cells[0]
     assert [len(keys) for keys in cell.records] == [6] * 3
     assert paper[0].jobs[cell.records[0][0]].selection.stop == 10_000
@@ -74,7 +81,15 @@ def test_settings_that_cannot_matter_leave_the_key_alone():
 
 
 def test_every_setting_that_can_matter_changes_the_key():
-    changes = {"mal": 0.7, "k": 2, "lambda": 1, "layers": "first", "vectors": "random", "clip": 2, "clip_rule": "released"}
+    changes = {
+        "mal": 0.7,
+        "k": 2,
+        "lambda": 1,
+        "layers": "first",
+        "vectors": "random",
+        "clip": 2,
+        "clip_rule": "released",
+    }
     changes |= {"seed": 1, "members": 2, "epochs": 2, "epoch_steps": 2, "lr": 1, "batch_size": 8, "weight_decay": 1}
     changes |= {"arch": "smallnet", "batch_norm": True, "logit_scale": 2, "augment": True, "validation": True}
     changes |= {"optimiser": "sgd", "decay": "thirds", "dataset": "cifar10", "trs.variant": "full"}
@@ -91,7 +106,12 @@ def test_an_attacks_version_is_in_the_key(monkeypatch):
 
 def test_set_sweeps_replaces_and_is_never_stood_in_for():
     planner, (run,) = plan(mal=["0.1", "0.2"], arch="resnet20")
-    assert [cell.axes["model"] for cell in run.experiments[0].cells] == ["Orig", "C=1", "LOTOS mal=0.1", "LOTOS mal=0.2"]
+    assert [cell.axes["model"] for cell in run.experiments[0].cells] == [
+        "Orig",
+        "C=1",
+        "LOTOS mal=0.1",
+        "LOTOS mal=0.2",
+    ]
     assert {r.network.archs[0].name for r in recipes(planner)} == {"resnet20"}
     assert run.name != "transferability"
     assert plan(mal="0.1")[1][0].experiments[0].cells[2].facts["mal"] == 0.1
@@ -124,10 +144,17 @@ def test_bad_input_gets_one_message(cli, arguments, message):
     assert not list(Path().iterdir())
 
 
-SUITE = "title: é\nexperiments:\n- kind: white-box\n  settings: {%s}\n  outputs: [{name: t, title: t, metrics: [accuracy]}]\n"
+SUITE = """title: é
+experiments:
+- kind: white-box
+  settings: {%s}
+  outputs: [{name: t, title: t, metrics: [accuracy]}]
+"""
 
 
-@pytest.mark.parametrize("written", ["eps: 1e-2, norm: Linf, method: C=1", "eps: 2.55/255, dataset: Digits, method: c1"])
+@pytest.mark.parametrize(
+    "written", ["eps: 1e-2, norm: Linf, method: C=1", "eps: 2.55/255, dataset: Digits, method: c1"]
+)
 def test_suite_file_as_people_write_it(tmp_path, written):
     (plain := tmp_path / "a.yaml").write_text(SUITE % "eps: 0.01, method: c1", "utf-8")
     (typed := tmp_path / "mÿ suite.yaml").write_text(SUITE % written, "utf-8-sig", newline="\r\n")
@@ -166,7 +193,9 @@ def test_ranges_parse(start, count):
 
 
 @seeded
-@given(st.sampled_from(["orig", "TRS", "dverge", "Adv"]), st.sampled_from(["", "+c1", "+C=0.8", " + LOTOS", "+lotos+c1.5"]))
+@given(
+    st.sampled_from(["orig", "TRS", "dverge", "Adv"]), st.sampled_from(["", "+c1", "+C=0.8", " + LOTOS", "+lotos+c1.5"])
+)
 def test_methods_parse(objective, modifiers):
     method = Method.parse(objective + modifiers)
     assert (method.objective.source.name, method.lotos) == (objective.lower(), "lotos" in modifiers.lower())
@@ -178,7 +207,12 @@ def test_methods_parse(objective, modifiers):
 def test_parsers_accept_or_refuse_but_never_crash(text):
     from zoo import user_models
 
-    for parse in (Method.parse, lambda t: parsing.amounts("eps", t), lambda t: parsing.image_range(t, 99), lambda t: user_models.load([t])):
+    for parse in (
+        Method.parse,
+        lambda t: parsing.amounts("eps", t),
+        lambda t: parsing.image_range(t, 99),
+        lambda t: user_models.load([t]),
+    ):
         try:
             assert parse(text)
         except InputError as error:

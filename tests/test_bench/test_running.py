@@ -9,9 +9,9 @@ import sys
 from pathlib import Path
 
 import pytest
+from helpers import outcomes
 
 from bench.results.store import Store
-from helpers import outcomes
 
 TINY = ["--set", "epochs=2", "--set", "epoch_steps=4", "--set", "images=40", "--set", "pgd.steps=3"]
 RADII = ["run", "--suite", "radii", "--set", "eps=0.1", *TINY]
@@ -132,11 +132,15 @@ def test_out_that_is_no_folder_fails_before_any_training(cli, empty_cache):
 def test_reading_results_never_imports_torch(cli):
     assert cli(*RADII, "--workers", 1).status == 0
     for command in ("--help", "report", "leaderboard", "check"):
-        imports = subprocess.run([sys.executable, "-X", "importtime", "-m", "bench", command], capture_output=True, text=True)
+        imports = subprocess.run(
+            [sys.executable, "-X", "importtime", "-m", "bench", command], capture_output=True, text=True
+        )
         assert imports.stdout
         assert " torch" not in imports.stderr
 
 
-@pytest.mark.parametrize(("what", "name"), [("suites", "spectra"), ("methods", "dverge"), ("attacks", "cascade"), ("archs", "dla")])
+@pytest.mark.parametrize(
+    ("what", "name"), [("suites", "spectra"), ("methods", "dverge"), ("attacks", "cascade"), ("archs", "dla")]
+)
 def test_list(cli, what, name):
     assert name in [line.split()[0] for line in cli("list", what).out.splitlines()]

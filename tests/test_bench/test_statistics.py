@@ -23,7 +23,13 @@ def test_t_rate_counted_by_hand():
     assert [[rate.value for rate in row] for row in metrics.transfer_matrix(record)] == [[1, 1 / 3], [1, 1]]
     rates = {name: rate.value for name, rate in metrics.transfer_rates(record).items()}
     assert rates == pytest.approx(
-        {"t_rate": 2 / 3, "member_accuracy": 5 / 6, "member_robust": 4 / 12, "member_robust_if_correct": 2 / 5, "ensemble_accuracy": 1}
+        {
+            "t_rate": 2 / 3,
+            "member_accuracy": 5 / 6,
+            "member_robust": 4 / 12,
+            "member_robust_if_correct": 2 / 5,
+            "ensemble_accuracy": 1,
+        }
     )
     # Towards class 1, member 0 arrives on images 0 and 2, and member 1 follows on neither; the other way, on 2.
     targeted = record.model_copy(update={"targets": np.ones(6, int)})
@@ -31,8 +37,15 @@ def test_t_rate_counted_by_hand():
 
 
 def test_black_box_figures_counted_by_hand():
-    outcomes = {"clean": [0, 0, 0, 0, 1], "source_clean": [0, 0, 0, 1, 0], "source_attacked": [1, 1, 0, 1, 1], "attacked": [0, 1, 0, 0, 0]}
-    record = BlackBoxRecord.model_construct(labels=np.zeros(5, int), **{name: np.array(v) for name, v in outcomes.items()})
+    outcomes = {
+        "clean": [0, 0, 0, 0, 1],
+        "source_clean": [0, 0, 0, 1, 0],
+        "source_attacked": [1, 1, 0, 1, 1],
+        "attacked": [0, 1, 0, 0, 0],
+    }
+    record = BlackBoxRecord.model_construct(
+        labels=np.zeros(5, int), **{name: np.array(v) for name, v in outcomes.items()}
+    )
     rates = {name: rate.value for name, rate in metrics.black_box_rates(record).items()}
     assert rates == {"accuracy": 4 / 5, "one_minus_t_rate": 1 / 2, "black_box_accuracy": 3 / 5}
 
@@ -71,7 +84,9 @@ def test_paired_test_keeps_its_level_when_training_seeds_vary():
     rng = np.random.default_rng(0)
 
     def model(difficulty):
-        return Estimate.of_rates([Rate.of(difficulty + rng.normal(0, 0.2) + rng.normal(0, 0.3, 500) < 0) for _ in range(3)])
+        return Estimate.of_rates(
+            [Rate.of(difficulty + rng.normal(0, 0.2) + rng.normal(0, 0.3, 500) < 0) for _ in range(3)]
+        )
 
     p_values = [gap(model(difficulty), model(difficulty)).p_value for difficulty in rng.normal(size=(600, 500))]
     assert 0.01 < np.mean(np.array(p_values) < 0.05) < 0.08

@@ -16,7 +16,9 @@ def test_sample_records_open_whole():
     for store in Store.all_in(SAMPLES / "results"):
         for record in store.records():
             kinds.add(record.kind)
-            assert record.model_dump_json() + "\n" == (store.folder / "records" / f"{record.key}.json").read_text("utf-8")
+            assert record.model_dump_json() + "\n" == (store.folder / "records" / f"{record.key}.json").read_text(
+                "utf-8"
+            )
         assert all(store.get(key) for run in store.runs() for key in run.trainings)
     assert kinds == {"training", "white-box", "transfer", "black-box", "corruption"}
 

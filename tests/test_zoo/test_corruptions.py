@@ -46,8 +46,13 @@ def test_noise_has_the_published_strength():
 
 def test_colour_changes_match_the_standard_library(pictures):
     hue, saturation, value = colorsys.rgb_to_hsv(*pictures[0, :, 0, 0] / 255)
-    for name, hsv in (("brightness", (hue, saturation, min(1, value + 0.3))), ("saturate", (hue, min(1, 2.5 * saturation + 0.2), value))):
-        np.testing.assert_allclose(corrupt(pictures, name, 0)[4, 0, :, 0, 0], 255 * np.array(colorsys.hsv_to_rgb(*hsv)), atol=1.01)
+    for name, hsv in (
+        ("brightness", (hue, saturation, min(1, value + 0.3))),
+        ("saturate", (hue, min(1, 2.5 * saturation + 0.2), value)),
+    ):
+        np.testing.assert_allclose(
+            corrupt(pictures, name, 0)[4, 0, :, 0, 0], 255 * np.array(colorsys.hsv_to_rgb(*hsv)), atol=1.01
+        )
 
 
 def test_zoom_blur_matches_zooming_each_image(pictures):
@@ -61,7 +66,9 @@ def test_zoom_blur_matches_zooming_each_image(pictures):
     np.testing.assert_allclose(corrupt(pictures, "zoom_blur", 0)[0, 0], 255 * np.mean([image, *zooms], 0), atol=1.01)
 
 
-@pytest.mark.parametrize("name", ["gaussian_blur", "defocus_blur", "glass_blur", "motion_blur", "elastic_transform", "pixelate"])
+@pytest.mark.parametrize(
+    "name", ["gaussian_blur", "defocus_blur", "glass_blur", "motion_blur", "elastic_transform", "pixelate"]
+)
 def test_blurs_keep_a_flat_image(name):
     assert np.abs(corrupt(GREY[:2], name, 0) - 128.0).max() <= 1
 

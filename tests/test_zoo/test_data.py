@@ -12,10 +12,10 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import numpy as np
 import pytest
 import torch
+from helpers import CPU
 from PIL import Image
 
 from attacks import InputError
-from helpers import CPU
 from zoo.data import datasets, files
 from zoo.data.augment import TrainingSet
 from zoo.data.cifar import CIFAR10, CIFAR100
@@ -26,7 +26,11 @@ LABELS = np.array([3, 0, 9, 3], np.uint8)
 # Each set's test file, in its binary and its Python form.
 SAMPLES = {
     "cifar10": (CIFAR10, np.c_[LABELS, PIXELS].tobytes(), {"data": PIXELS, "labels": LABELS.tolist()}),
-    "cifar100": (CIFAR100, np.c_[LABELS // 2, LABELS, PIXELS].tobytes(), {"data": PIXELS, "fine_labels": LABELS.tolist()}),
+    "cifar100": (
+        CIFAR100,
+        np.c_[LABELS // 2, LABELS, PIXELS].tobytes(),
+        {"data": PIXELS, "fine_labels": LABELS.tolist()},
+    ),
 }
 
 
@@ -138,8 +142,12 @@ def test_augmentation_is_a_padded_crop_and_a_mirror():
     padded = np.pad(image[0], ((0, 0), (4, 4), (4, 4)))
     crops = [padded[:, top : top + 32, left : left + 32] for top in range(9) for left in range(9)]
     torch.manual_seed(0)
-    batch, _ = TrainingSet(Images(image, np.array([0])), datasets.describe("cifar10"), True, CPU).batch(torch.zeros(2000).long())
-    assert {each.tobytes() for each in batch.numpy()} == {each.tobytes() for crop in crops for each in (crop, crop[..., ::-1])}
+    batch, _ = TrainingSet(Images(image, np.array([0])), datasets.describe("cifar10"), True, CPU).batch(
+        torch.zeros(2000).long()
+    )
+    assert {each.tobytes() for each in batch.numpy()} == {
+        each.tobytes() for crop in crops for each in (crop, crop[..., ::-1])
+    }
 
 
 def test_subsets_are_stratified():
@@ -149,7 +157,9 @@ def test_subsets_are_stratified():
 
 @pytest.mark.parametrize("keys", [("images", "labels"), ("X", "y"), ("data", "targets")])
 def test_npz_keys(tmp_path, keys):
-    np.savez(tmp_path / "a.npz", **{keys[0]: PIXELS.reshape(4, 3, 32, 32).transpose(0, 2, 3, 1), keys[1]: LABELS[:, None]})
+    np.savez(
+        tmp_path / "a.npz", **{keys[0]: PIXELS.reshape(4, 3, 32, 32).transpose(0, 2, 3, 1), keys[1]: LABELS[:, None]}
+    )
     assert_is_sample(files.read_npz(tmp_path / "a.npz"))
 
 
@@ -157,7 +167,9 @@ def test_npz_refusals(tmp_path):
     np.savez(tmp_path / "objects.npz", images=np.array([{}]), labels=[0])
     (tmp_path / "page.npz").write_text("<html>")
     with zipfile.ZipFile(tmp_path / "huge.npz", "w") as archive, archive.open("images.npy", "w") as file:
-        np.lib.format.write_array_header_1_0(file, {"descr": "<f4", "fortran_order": False, "shape": (10**9, 3, 32, 32)})
+        np.lib.format.write_array_header_1_0(
+            file, {"descr": "<f4", "fortran_order": False, "shape": (10**9, 3, 32, 32)}
+        )
     for name, message in (("objects", "plain arrays"), ("page", "plain arrays"), ("huge", "above the limit")):
         with pytest.raises(InputError, match=message):
             files.read_npz(tmp_path / f"{name}.npz")

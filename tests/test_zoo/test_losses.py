@@ -5,9 +5,9 @@ from itertools import combinations
 import pytest
 import torch
 import torch.nn.functional as F
+from helpers import recipe
 from torch import nn
 
-from helpers import recipe
 from zoo.archs.catalog import ARCHS
 from zoo.archs.parts import Style
 from zoo.methods import adp, adv, composite, dverge, ensemble_adv, gal, trs
@@ -64,25 +64,35 @@ def assert_same(members, terms, expected):
     parameters = [p for member in members for p in member.parameters() if p.requires_grad]
     total = sum(terms.values())
     torch.testing.assert_close(total, expected, rtol=1e-4, atol=1e-5)
-    torch.testing.assert_close(torch.autograd.grad(total, parameters), torch.autograd.grad(expected, parameters), rtol=1e-3, atol=1e-4)
+    torch.testing.assert_close(
+        torch.autograd.grad(total, parameters), torch.autograd.grad(expected, parameters), rtol=1e-3, atol=1e-4
+    )
 
 
 @pytest.mark.parametrize("variant", ["cheap", "full"])
 def test_trs(members, batch, variant):
     def smooth(images, labels):
-        return mean(2 * (slope(m, x, y) / 128).square().sum() for m in members for x, y in zip(images, labels, strict=True))
+        return mean(
+            2 * (slope(m, x, y) / 128).square().sum() for m in members for x, y in zip(images, labels, strict=True)
+        )
 
     probed, eps, total = batch.images, 0.2, 0
     if variant == "full":
         torch.manual_seed(2)
         half, velocity = batch.images[3:], torch.zeros(3, 1, 4, 4)
         start = (half + eps * torch.empty_like(half).uniform_(-1, 1)).clamp(0, 1)
-        rough = climb(lambda x: smooth(x, batch.labels[3:]), start, half, eps, eps / 3, 6, lambda g: velocity.add_(g).sign())
+        rough = climb(
+            lambda x: smooth(x, batch.labels[3:]), start, half, eps, eps / 3, 6, lambda g: velocity.add_(g).sign()
+        )
         probed = torch.cat([batch.images[:3], rough])
     similarity = mean(cosines(members, x, y).abs().mean() for x, y in zip(batch.images, batch.labels, strict=True))
     total = summed_loss(members, batch.images, batch.labels) + 3 * similarity + 1e5 * smooth(probed, batch.labels)
     torch.manual_seed(2)
-    assert_same(members, trs.loss(members, batch, variant=variant, similarity=3, smoothness=1e5, first_eps=0.1, last_eps=0.3), total)
+    assert_same(
+        members,
+        trs.loss(members, batch, variant=variant, similarity=3, smoothness=1e5, first_eps=0.1, last_eps=0.3),
+        total,
+    )
 
 
 def test_gal(members, batch):
@@ -137,7 +147,9 @@ def test_dverge(members, batch, epoch, monkeypatch):
                 lambda g, v=velocity: v.add_(g / g.abs().sum((1, 2, 3), keepdim=True)).sign(),
             )
         )
-    expected = sum(summed_loss([m], x, batch.labels) for i, m in enumerate(members) for j, x in enumerate(distilled) if i != j)
+    expected = sum(
+        summed_loss([m], x, batch.labels) for i, m in enumerate(members) for j, x in enumerate(distilled) if i != j
+    )
     assert_same(members, terms, expected)
     assert set(dverge.loss(members, batch, adversarial_eps=0.1)) == {"distilled", "adversarial"}
 
@@ -149,13 +161,18 @@ def test_dverge_taps(arch, taps):
 
 def test_ensemble_adversarial_training(members, batch):
     member, sources = members[0], [members[1]] * 2 + [members[2]] * 2 + [members[0]] * 2
-    attacked = [(x + 0.1 * slope(s, x, y).sign()).clamp(0, 1).detach() for s, x, y in zip(sources, batch.images, batch.labels, strict=True)]
+    attacked = [
+        (x + 0.1 * slope(s, x, y).sign()).clamp(0, 1).detach()
+        for s, x, y in zip(sources, batch.images, batch.labels, strict=True)
+    ]
     expected = (summed_loss([member], batch.images, batch.labels) + summed_loss([member], attacked, batch.labels)) / 2
     with_parents = Batch(batch.images, batch.labels, 0, 1, 0, None, members[1:])
     assert_same([member], ensemble_adv.loss([member], with_parents, eps=0.1), expected)
 
 
-@pytest.mark.parametrize(("loss", "term"), [(trs.loss, "similarity"), (trs.loss, "smoothness"), (gal.loss, "alignment")])
+@pytest.mark.parametrize(
+    ("loss", "term"), [(trs.loss, "similarity"), (trs.loss, "smoothness"), (gal.loss, "alignment")]
+)
 def test_second_order_terms_survive_mixed_precision(digits, loss, term):
     torch.manual_seed(0)
     model, batch = build(recipe()), Batch(digits[0][:32], digits[1][:32], 0, 1, 0, None)

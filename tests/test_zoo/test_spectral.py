@@ -5,10 +5,10 @@ from itertools import permutations
 
 import pytest
 import torch
+from helpers import explicit_matrix, recipe, trained
 from torch import nn
 
 from attacks.models.anatomy import conv_norm_pairs, trace
-from helpers import explicit_matrix, recipe, trained
 from zoo import checkpoints
 from zoo.methods.catalog import build
 from zoo.spectral import clipping
@@ -54,7 +54,9 @@ def test_deflating_a_dense_layer_moves_only_its_top_singular_value():
     stack, before = stack_of([layer := LAYERS["dense"]()]), singular_values(layer)
     patches, bound = stack.patches(stack.refine(stack.random_vectors(1), 2000)), float(before[:2].mean())
     clipping.deflation(stack, patches, stack.respond(patches), None, bound)()
-    torch.testing.assert_close(singular_values(layer), torch.cat([torch.tensor([bound]), before[1:]]), atol=1e-4, rtol=0)
+    torch.testing.assert_close(
+        singular_values(layer), torch.cat([torch.tensor([bound]), before[1:]]), atol=1e-4, rtol=0
+    )
 
 
 def test_layers_below_the_bound_and_biases_are_untouched():

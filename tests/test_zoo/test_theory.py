@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 import torch
+from helpers import explicit_matrix, linear_problem
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch import nn
 
 import attacks
-from helpers import explicit_matrix, linear_problem
 
 seeded = settings(derandomize=True, deadline=None, max_examples=100, database=None)
 filters = given(seed=st.integers(0, 10**6), taps=st.integers(2, 7), size=st.integers(16, 64))
@@ -24,7 +24,10 @@ def test_proposition_3_3_bounds_the_gap_between_two_losses(seed, eps):
     (first, images, labels), (second, _, _) = linear_problem(4, 8, seed=seed), linear_problem(4, 8, seed=seed + 1)
     attacked = attacks.fgsm(first, images, labels, attacks.L2(eps), transfer=True)
     lipschitz = 2**0.5 * max(torch.linalg.matrix_norm(model[1].weight, 2) for model in (first, second))
-    before, after = (abs(nn.functional.cross_entropy(first(x), labels) - nn.functional.cross_entropy(second(x), labels)) for x in (images, attacked))
+    before, after = (
+        abs(nn.functional.cross_entropy(first(x), labels) - nn.functional.cross_entropy(second(x), labels))
+        for x in (images, attacked)
+    )
     assert after <= 2 * lipschitz * eps + before + 1e-5
 
 

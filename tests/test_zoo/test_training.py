@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from helpers import CPU, recipe, trained
 
 import attacks
 import bench
@@ -11,7 +12,6 @@ import zoo
 from attacks import InputError
 from bench.jobs.graph import Graph
 from bench.jobs.training import Train
-from helpers import CPU, recipe, trained
 from zoo import checkpoints
 from zoo.archs.catalog import ARCHS
 from zoo.archs.parts import Style
@@ -71,7 +71,9 @@ def test_resumed_training_equals_an_uninterrupted_one(settings, tmp_path, monkey
 
 def test_papers_schedule():
     schedule = recipe(epochs=121, lr=0.1, decay="every-40").schedule
-    assert [learning_rate(schedule, 10 * epoch, 10) for epoch in (0, 39, 40, 80, 120)] == pytest.approx([0.1, 0.1, 0.01, 1e-3, 1e-4])
+    assert [learning_rate(schedule, 10 * epoch, 10) for epoch in (0, 39, 40, 80, 120)] == pytest.approx(
+        [0.1, 0.1, 0.01, 1e-3, 1e-4]
+    )
 
 
 @pytest.mark.parametrize("lr", [1e6, 3])
@@ -125,7 +127,10 @@ def test_dverge_starts_from_orig_and_lowers_transfer(ensemble, digits):
     assert after.transfer.t_rate < before.transfer.t_rate - 0.1
 
 
-@pytest.mark.parametrize(("method", "norm", "eps", "gain"), [("adv", "linf", 0.1, 0.1), ("robust", "l2", 0.5, 0.1), ("ensemble-adv", "linf", 0.1, 0.05)])
+@pytest.mark.parametrize(
+    ("method", "norm", "eps", "gain"),
+    [("adv", "linf", 0.1, 0.1), ("robust", "l2", 0.5, 0.1), ("ensemble-adv", "linf", 0.1, 0.05)],
+)
 def test_adversarial_training_raises_robust_accuracy(ensemble, digits, method, norm, eps, gain):
     models = ensemble.members[0], trained(recipe(method=method, members=1, epochs=8))
     plain, robust = (bench.evaluate(model, *digits, norm=norm, eps=eps).robust_accuracy for model in models)
@@ -189,9 +194,13 @@ class Net(nn.Module):
 def test_own_architecture_and_data(cli, digits):
     Path("net.py").write_text(OWN_ARCH)
     np.savez("mine.npz", images=digits[0], labels=digits[1])
-    identifier = cli("train", "--method", "lotos", "--arch", "net.py:Net", "--dataset", "mine.npz", "--set", "epochs=6").out.strip()
+    identifier = cli(
+        "train", "--method", "lotos", "--arch", "net.py:Net", "--dataset", "mine.npz", "--set", "epochs=6"
+    ).out.strip()
     assert identifier in cli("list", "models").out
     assert "name its file" in cli("eval", identifier, "--dataset", "mine.npz", "--eps", 0.1).err
     assert (zoo.load(identifier, arch="net.py:Net")(digits[0]).argmax(1) == digits[1]).float().mean() > 0.9
-    result = cli("eval", "net.py:Net", "--weights", checkpoints.locate(identifier)[0], "--dataset", "mine.npz", "--eps", 0.1)
+    result = cli(
+        "eval", "net.py:Net", "--weights", checkpoints.locate(identifier)[0], "--dataset", "mine.npz", "--eps", 0.1
+    )
     assert "100 test images" in result.out  # not the 400 that it was trained on

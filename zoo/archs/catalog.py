@@ -66,7 +66,9 @@ def fresh_members(recipe: Recipe) -> list[nn.Module]:
     return [
         nn.Sequential(
             OrderedDict(
-                standardise=Standardise(data.mean, data.std), net=_network(arch, style), scale=Scale(network.logit_scale)
+                standardise=Standardise(data.mean, data.std),
+                net=_network(arch, style),
+                scale=Scale(network.logit_scale),
             )
         )
         for arch in network.archs

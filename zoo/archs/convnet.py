@@ -5,7 +5,9 @@ from torch import nn
 from zoo.archs.parts import Style
 
 
-def convnet(style: Style, widths: tuple[int, ...], strided: tuple[int, ...] = (), pooled: tuple[int, ...] = ()) -> nn.Module:
+def convnet(
+    style: Style, widths: tuple[int, ...], strided: tuple[int, ...] = (), pooled: tuple[int, ...] = ()
+) -> nn.Module:
     """The layers numbered in `strided` or `pooled` halve the map. The head sees 2 x 2 cells."""
     layers: list[nn.Module] = []
     for number, (width_in, width) in enumerate(zip((style.channels, *widths), widths, strict=False)):

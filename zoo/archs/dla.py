@@ -21,7 +21,7 @@ class Tree(nn.Module):
         nodes = [node(features) for node in self.earlier]
         nodes.append(self.left(nodes[-1] if nodes else features))
         nodes.append(self.right(nodes[-1]))
-        return self.root(torch.cat(nodes, 1))  # type: ignore[no-any-return]
+        return self.root(torch.cat(nodes, 1))
 
 
 def dla(style: Style, width: int) -> nn.Module:

@@ -28,7 +28,9 @@ class Style:
 
     def network(self, stem: nn.Module, body: list[nn.Module], width: int, grid: int = 1) -> nn.Module:
         head = nn.Linear(width * grid**2, self.classes)
-        return nn.Sequential(OrderedDict(stem=stem, relu=self.relu(), body=nn.Sequential(*body), pool=Pool(grid), head=head))
+        return nn.Sequential(
+            OrderedDict(stem=stem, relu=self.relu(), body=nn.Sequential(*body), pool=Pool(grid), head=head)
+        )
 
 
 class Pool(nn.Module):
@@ -45,7 +47,9 @@ class Pool(nn.Module):
 
 
 class Residual(nn.Module):
-    def __init__(self, style: Style, branch: list[nn.Module], widths: tuple[int, int], stride: int, halve: bool) -> None:
+    def __init__(
+        self, style: Style, branch: list[nn.Module], widths: tuple[int, int], stride: int, halve: bool
+    ) -> None:
         super().__init__()
         projects = stride != 1 or widths[0] != widths[1]
         self.branch = nn.Sequential(*branch)
@@ -54,7 +58,7 @@ class Residual(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         summed = self.branch(features).add_(self.shortcut(features))
-        return self.relu(summed.mul_(0.5) if self.halves else summed)  # type: ignore[no-any-return]
+        return self.relu(summed.mul_(0.5) if self.halves else summed)
 
 
 def basic_block(style: Style, width_in: int, width: int, stride: int = 1, halve: bool = False) -> nn.Module:

@@ -11,7 +11,9 @@ def _bottleneck(style: Style, width_in: int, width: int, stride: int) -> nn.Modu
     return Residual(style, [*branch, style.conv(inner, width, 1)], (width_in, width), stride, halve=False)
 
 
-def resnet(style: Style, blocks: tuple[int, ...], width: int, *, bottleneck: bool = False, plain: bool = False) -> nn.Module:
+def resnet(
+    style: Style, blocks: tuple[int, ...], width: int, *, bottleneck: bool = False, plain: bool = False
+) -> nn.Module:
     """The paper's nets halve the sum in projecting blocks and have no batch norm on the stem."""
     stem, body, width_in = style.conv(style.channels, width, norm=plain), [], width
     for stage, count in enumerate(blocks):

@@ -7,7 +7,7 @@ Frost is left out: it needs the original photographs, and an imitation would be 
 import io
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
 import cv2
 import numpy as np
@@ -35,7 +35,7 @@ def _normal(rng: Generator, shape: tuple[int, ...], mean: float, std: float) -> 
     return mean + std * rng.standard_normal(shape, dtype=np.float32)
 
 
-def _blur(images: Batch, std: float, mode: str = "nearest", truncate: float = 4) -> Batch:
+def _blur(images: Batch, std: float, mode: Literal["nearest", "reflect"] = "nearest", truncate: float = 4) -> Batch:
     return ndimage.gaussian_filter(images, std, axes=(1, 2), mode=mode, truncate=truncate)
 
 
@@ -217,7 +217,9 @@ def elastic_transform(images: Batch, constants: tuple[float, ...], rng: Generato
     for image, result, field in zip(images, warped, fields.astype(np.float32), strict=True):
         affine = cv2.getAffineTransform(anchors, anchors + rng.uniform(-jitter, jitter, (3, 2)).astype(np.float32))
         moved = cv2.warpAffine(image, affine, (SIDE, SIDE), borderMode=cv2.BORDER_REFLECT_101)
-        result[...] = cv2.remap(moved, np.ascontiguousarray(field), None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)
+        result[...] = cv2.remap(
+            moved, np.ascontiguousarray(field), None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT
+        )
     return warped
 
 

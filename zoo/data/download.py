@@ -36,7 +36,9 @@ class Archive:
                 except ValueError as error:
                     raise InputError(f"{self.url} gave a file with the wrong checksum: try again") from error
                 except OSError as error:
-                    raise InputError(f"could not download {self.url} ({error}): try again, or unpack it in {root}") from error
+                    raise InputError(
+                        f"could not download {self.url} ({error}): try again, or unpack it in {root}"
+                    ) from error
                 try:
                     with tarfile.open(file) as archive:
                         archive.extractall(scratch, filter="data")

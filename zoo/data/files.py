@@ -62,7 +62,7 @@ def _picture(file: Path) -> NDArray[np.uint8]:
                 return (np.asarray(picture) / 257).round().astype(np.uint8)[..., None]
             white = Image.new("RGBA", picture.size, "white")
             mode = "L" if picture.mode in ("1", "L", "LA") else "RGB"
-            return np.atleast_3d(Image.alpha_composite(white, picture.convert("RGBA")).convert(mode))
+            return np.atleast_3d(np.asarray(Image.alpha_composite(white, picture.convert("RGBA")).convert(mode)))
     except (OSError, Image.DecompressionBombError) as error:
         raise InputError(f"{file} cannot be read as a picture ({error}): replace or remove it") from error
 

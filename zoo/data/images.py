@@ -48,7 +48,7 @@ class Images:
 def _array(values: Any) -> NDArray[Any]:
     if isinstance(values, Tensor):
         values = values.detach().cpu()
-        return (values.float() if values.dtype == torch.bfloat16 else values).numpy()  # type: ignore[no-any-return]
+        return (values.float() if values.dtype == torch.bfloat16 else values).numpy()
     return np.asarray(values)
 
 
@@ -61,7 +61,7 @@ def checked_pixels(images: Any) -> NDArray[Any]:
     if pixels.shape[1] not in (1, 3) and pixels.shape[3] <= 4 and pixels.shape[3] < pixels.shape[1]:
         pixels = pixels.transpose(0, 3, 1, 2)
     low, high = pixels.min(), pixels.max()
-    if pixels.dtype.kind in "iu" and 0 <= low and 1 < high <= 255:
+    if pixels.dtype.kind in "iu" and low >= 0 and 1 < high <= 255:
         return pixels.astype(np.uint8, copy=False)
     if not np.isfinite([low, high]).all():
         raise InputError("the images hold NaN or infinite values: remove them")

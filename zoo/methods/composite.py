@@ -39,7 +39,7 @@ class Backbone(nn.Module):
         return super().train(False)
 
     def forward(self, images: Tensor) -> Tensor:
-        return self.features(images)  # type: ignore[no-any-return]
+        return self.features(images)
 
 
 class Composite(nn.Module):
@@ -54,7 +54,7 @@ class Composite(nn.Module):
         self.head.bias.data = weight.new_zeros(len(weight)) if bias is None else bias.detach().clone()
 
     def forward(self, images: Tensor) -> Tensor:
-        return self.scale(self.head(torch.cat([self.robust(images), self.weak(images)], 1)))  # type: ignore[no-any-return]
+        return self.scale(self.head(torch.cat([self.robust(images), self.weak(images)], 1)))
 
 
 def parents(request: Request, *, eps: Amount = 0.4, weak_eps: Amount = 0.05, steps: PositiveInt = 7) -> list[Changes]:

@@ -59,9 +59,9 @@ def tap_count(member: nn.Module, images: Tensor) -> int:
 def features(member: nn.Module, images: Tensor, tap: int) -> Tensor:
     try:
         with _Taps(tap):
-            return member(images)  # type: ignore[no-any-return]
+            return member(images)
     except _ReachedError as reached:
-        return reached.args[0]  # type: ignore[no-any-return]
+        return reached.args[0]
 
 
 def distil(member: nn.Module, bases: Tensor, donors: Tensor, tap: int, eps: float, steps: int) -> Tensor:

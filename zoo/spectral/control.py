@@ -101,7 +101,9 @@ class SpectralControl:
                     result.penalties.append(value)
                     result.parameters += lotos.parameters(stack)
                     result.gradients += gradients
-                tracked.vectors.copy_(stack.power_step(tracked.vectors, plain if gains is None else plain * gains, gains))
+                tracked.vectors.copy_(
+                    stack.power_step(tracked.vectors, plain if gains is None else plain * gains, gains)
+                )
         return result
 
     @torch.no_grad()

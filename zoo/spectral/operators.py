@@ -150,7 +150,7 @@ class Stack:
         diagonal, below = (torch.cat(values, 2).flatten(2).cpu().double() for values in (alphas, betas))
         tridiagonal = diagonal.diag_embed() + below[..., :-1].diag_embed(-1)
         top = torch.linalg.eigvalsh(tridiagonal.nan_to_num(0, 0, 0))[..., -1].clamp_min(0).sqrt()
-        return top.to(self.weights)  # type: ignore[no-any-return]
+        return top.to(self.weights)
 
 
 def orthonormal(vectors: Tensor) -> Tensor:

@@ -29,7 +29,9 @@ class Step:
         self.recipe, self.schedule, self.data, self.model = recipe, recipe.schedule, data, model
         self.objective = catalog.find(recipe.method.location or recipe.method.name)
         self.device = device = data.labels.device
-        self.bfloat16 = has_fast_bfloat16(device) and (device.type != "cpu" or data.height * data.width >= WORTH_BFLOAT16)
+        self.bfloat16 = has_fast_bfloat16(device) and (
+            device.type != "cpu" or data.height * data.width >= WORTH_BFLOAT16
+        )
         self.rows = torch.zeros(min(self.schedule.batch_size, len(data)), dtype=torch.long, device=device)
         self.lr, self.epoch = torch.zeros((), device=device), 0
         self.totals: Terms = {}
@@ -59,7 +61,11 @@ class Step:
         capturable = self.device.type == "cuda"
         optimiser = torch.optim.Adam(parameters, weight_decay=decay, fused=True, capturable=capturable)
         for p in parameters:
-            optimiser.state[p] = {"step": p.new_zeros(()), "exp_avg": torch.zeros_like(p), "exp_avg_sq": torch.zeros_like(p)}
+            optimiser.state[p] = {
+                "step": p.new_zeros(()),
+                "exp_avg": torch.zeros_like(p),
+                "exp_avg_sq": torch.zeros_like(p),
+            }
         return optimiser
 
     def state(self) -> dict[str, Tensor]:

@@ -32,7 +32,9 @@ def beside(device: torch.device, work: Callable[[], T], lane: str = "spectral") 
     return join
 
 
-def captured(device: torch.device, step: Callable[[], None], state: Callable[[], Iterable[Tensor]]) -> Callable[[], None]:
+def captured(
+    device: torch.device, step: Callable[[], None], state: Callable[[], Iterable[Tensor]]
+) -> Callable[[], None]:
     """`step` as one launch. The warm-up that capturing needs leaves `state` as it was."""
     saved = [tensor.clone() for tensor in state()]
     beside(device, step, "capture")()

@@ -1,0 +1,63 @@
+"""The attack that an evaluation uses, in a form that can be hashed and sent to a worker."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from attacks import catalog
+from attacks.threats import Threat, threat
+from bench.jobs import pace
+from bench.results.records import AttackInfo, Protocol
+from zoo.user_code import UserCode, attribute
+
+
+def find_attack(reference: str) -> catalog.Attack:
+    """A built-in attack, or a user's file with a function `attack(model, images, labels, threat)`."""
+    if not reference.endswith(".py") and not (reference not in catalog.ATTACKS and Path(f"{reference}.py").is_file()):
+        return catalog.find(reference)
+    code = UserCode.locate(reference.removesuffix(".py") + ".py")
+    with code.imported() as module:
+        return catalog.from_user(code.file.stem, attribute(module, "attack"), code.version())
+
+
+@dataclass(frozen=True, eq=False)
+class AttackPlan:
+    reference: str
+    info: AttackInfo
+
+    @classmethod
+    def of(
+        cls,
+        reference: str,
+        options: dict[str, Any],
+        norm: str,
+        radii: Sequence[float],
+        seed: int,
+        protocol: Protocol = "pixel",
+    ) -> "AttackPlan":
+        attack = find_attack(reference).configured(options)
+        threats = [threat(norm, eps) for eps in sorted(set(radii))]
+        attack.require_norm(threats[0].norm)
+        info = AttackInfo(
+            name=attack.name,
+            version=f"{catalog.ENGINE_VERSION}/{attack.version}",
+            options=dict(attack.options),
+            norm=threats[0].norm,
+            radii=[each.eps for each in threats],
+            seed=seed,
+            protocol=protocol,
+        )
+        return cls(reference, info)
+
+    def attack(self) -> catalog.Attack:
+        return find_attack(self.reference).configured(self.info.options)
+
+    def threats(self) -> list[Threat]:
+        return [threat(self.info.norm, eps) for eps in self.info.radii]
+
+    def passes(self) -> float:
+        return float(pace.TYPICAL_PASSES.get(self.info.name) or self.info.options.get("steps") or 100)
+
+    def label(self) -> str:
+        return f"{self.info.name} {self.info.norm} {self.info.radii[-1]:.3g}"

@@ -1,0 +1,172 @@
+"""What the records say about each model, gathered by the images and threat that it faced."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from bench.results import metrics
+from bench.results.records import (
+    BlackBoxRecord,
+    CorruptionRecord,
+    DataInfo,
+    Measurement,
+    TrainingRecord,
+    TransferRecord,
+    WhiteBoxRecord,
+)
+from bench.results.statistics import Estimate, Rate
+from bench.results.store import Store
+
+M = TypeVar("M", bound=Measurement)
+STRONG_ATTACKS = {"cascade", "autoattack"}
+STANDARD_SURROGATES = ("Orig,", "C=1,")
+
+
+@dataclass(frozen=True)
+class Arena:
+    """Only models in the same arena are ranked against each other."""
+
+    data: DataInfo
+    norm: str
+    eps: float
+
+    def order(self) -> tuple[str, str, int, int, str, float]:
+        return self.data.name, self.data.split, self.data.start - self.data.stop, self.data.start, self.norm, self.eps
+
+
+def _by_content(data: DataInfo) -> DataInfo:
+    return data.model_copy(update={"name": f"data {data.version[:8]}"}) if data.version else data
+
+
+class Figure(NamedTuple):
+    estimate: Estimate
+    records: list[Measurement]
+
+
+@dataclass
+class Contestant:
+    """One model, with its measurements by training seed."""
+
+    name: str
+    seeds: dict[tuple[str, str], list[Measurement]] = field(default_factory=lambda: defaultdict(list))
+    trainings: list[TrainingRecord] = field(default_factory=list)
+    profiles: set[str] = field(default_factory=set)
+
+    def arenas(self) -> set[Arena]:
+        """Those of its white-box attacks; failing that, of its other attacks; failing that, of its corruptions."""
+        records = [record for records in self.seeds.values() for record in records]
+        for kinds in (WhiteBoxRecord, (BlackBoxRecord, TransferRecord)):
+            attacked = [record for record in records if isinstance(record, kinds)]
+            if attacked:
+                return {Arena(_by_content(r.data), r.attack.norm, r.attack.radii[-1]) for r in attacked}
+        return {Arena(_by_content(record.data), "", 0) for record in records}
+
+
+def _figure(by_seed: Sequence[Sequence[M]], rate: Callable[[Sequence[M]], Rate]) -> Figure | None:
+    """From the records on the largest range of images, since only those can be pooled."""
+    ranges = [record.data for records in by_seed for record in records]
+    largest = max(ranges, key=lambda data: (data.stop - data.start, -data.start), default=None)
+    kept = [same for records in by_seed if (same := [record for record in records if record.data == largest])]
+    if not kept:
+        return None
+    return Figure(Estimate.of_rates([rate(records) for records in kept]), [r for records in kept for r in records])
+
+
+@dataclass(frozen=True)
+class Standing:
+    contestant: Contestant
+    arena: Arena
+
+    def _by_seed(self, kind: type[M], keep: Callable[[M], bool] = lambda record: True) -> list[list[M]]:
+        own = (self.arena.data.name, self.arena.data.split)
+        return [
+            [r for r in records if isinstance(r, kind) and (_by_content(r.data).name, r.data.split) == own and keep(r)]
+            for records in self.contestant.seeds.values()
+        ]
+
+    def _at_threat(self, record: BlackBoxRecord | TransferRecord) -> bool:
+        attack = record.attack
+        return (attack.name, attack.norm, attack.radii) == ("pgd", self.arena.norm, [self.arena.eps])
+
+    @cached_property
+    def attacked(self) -> list[list[WhiteBoxRecord]]:
+        """By seed. An image that falls at a smaller radius has fallen at this one too."""
+        data, norm, eps = self.arena.data, self.arena.norm, self.arena.eps
+        by_seed = self._by_seed(
+            WhiteBoxRecord, lambda r: (_by_content(r.data), r.attack.norm) == (data, norm) and r.attack.radii[0] <= eps
+        )
+        return [records for records in by_seed if any(eps in record.attack.radii for record in records)]
+
+    @cached_property
+    def _faced(self) -> list[set[str]]:
+        return [{r.attack.name for r in records if self.arena.eps in r.attack.radii} for records in self.attacked]
+
+    @property
+    def attacks(self) -> list[str]:
+        """Those that every seed has faced."""
+        return sorted(set.intersection(*self._faced)) if self._faced else []
+
+    @cached_property
+    def tier(self) -> int:
+        """0: every seed has faced a strong attack; 1: only weak ones; 2: no white-box attack."""
+        return 2 if not self._faced else 0 if all(names & STRONG_ATTACKS for names in self._faced) else 1
+
+    @cached_property
+    def robust(self) -> Figure | None:
+        return _figure(self.attacked, lambda records: Rate.of(metrics.worst_case(records, self.arena.eps)))
+
+    @property
+    def score(self) -> tuple[int, float]:
+        """Lower is better."""
+        return self.tier, -(self.robust.estimate.value or 0) if self.robust else 0
+
+    def clean(self) -> Figure | None:
+        records: Sequence[Sequence[Measurement]] = self.attacked or self._by_seed(Measurement)
+        return _figure(records, lambda records: Rate.of(records[0].clean == records[0].labels))
+
+    def black_box(self) -> Figure | None:
+        return _figure(
+            self._by_seed(
+                BlackBoxRecord, lambda r: self._at_threat(r) and r.source.name.startswith(STANDARD_SURROGATES)
+            ),
+            lambda records: Rate.joined([metrics.black_box_rates(r)["black_box_accuracy"] for r in records]),
+        )
+
+    def t_rate(self) -> Figure | None:
+        by_seed = self._by_seed(TransferRecord, lambda record: self._at_threat(record) and record.targets is None)
+        return _figure(by_seed, lambda records: metrics.transfer_rates(records[0])["t_rate"])
+
+    def corruption(self, origin: str) -> Figure | None:
+        by_seed = self._by_seed(CorruptionRecord, lambda record: record.origin == origin)
+        return _figure(by_seed, lambda records: Rate.of(records[0].correct))
+
+    def auc(self) -> Figure | None:
+        """Over the finest even spacing of radii up to the arena's that the model was measured on."""
+        curves = [[eps for eps in record.attack.radii if eps] for records in self.attacked for record in records]
+        even = [c for c in curves if len(c) > 1 and np.allclose(c, np.linspace(0, self.arena.eps, len(c) + 1)[1:])]
+        radii = max(even, key=len, default=None)
+        by_seed = [rs for rs in self.attacked if radii and any(r.attack.radii[-len(radii) :] == radii for r in rs)]
+        return _figure(by_seed, lambda rs: Rate.of(np.array([metrics.worst_case(rs, eps) for eps in radii or ()])))
+
+
+def standings(stores: Iterable[Store]) -> dict[Arena, list[Standing]]:
+    """Best first. Snapshots and the as-published protocol never enter."""
+    contestants: dict[str, Contestant] = {}
+    for store in stores:
+        for record in store.records():
+            if record.model.epoch is None and not (hasattr(record, "attack") and record.attack.protocol != "pixel"):
+                contestant = contestants.setdefault(record.model.family, Contestant(record.model.name))
+                contestant.profiles.add(store.profile)
+                if isinstance(record, TrainingRecord):
+                    contestant.trainings.append(record)
+                else:
+                    contestant.seeds[record.model.id, record.model.weights].append(record)
+    entered = defaultdict(list)
+    for contestant in sorted(contestants.values(), key=lambda contestant: contestant.name):
+        for arena in contestant.arenas():
+            entered[arena].append(Standing(contestant, arena))
+    return {arena: sorted(entered[arena], key=lambda each: each.score) for arena in sorted(entered, key=Arena.order)}
