@@ -6,6 +6,7 @@ import torch
 from torch import nn
 
 from attacks.threats import L1, L2, Linf
+from bench.jobs.job import environment
 from bench.plan import files
 from bench.plan.settings import Layers
 from bench.results.store import Store
@@ -46,7 +47,7 @@ def trained(wanted, device=CPU):
     for parent in wanted.parents:
         trained(parent, device)
     if not checkpoints.is_trained(wanted):
-        train(wanted, device)
+        train(wanted, device, environment=environment(device).model_dump())
     return checkpoints.load(checkpoints.path_of(wanted))
 
 

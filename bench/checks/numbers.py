@@ -47,15 +47,18 @@ def check(evidence: Mapping[str, Sequence[Evidence]]) -> Iterator[Verdict]:
     for number in published.numbers():
         verdict = {"group": f"{number.source} {number.table}", "subject": f"{number.label()} = {number.value:g}"}
         candidates = [
-            (_obstacle(number, each.run, ours), ours.estimate, ours.estimate.value)
+            (_obstacle(number, each.run, ours), ours.estimate)
             for each in evidence.get(number.table, ())
             for ours in each.observations
-            if ours.estimate and ours.estimate.value is not None and number.is_measured_by(ours)
+            if ours.estimate and number.is_measured_by(ours)
         ]
         if not candidates:
             yield Verdict(**verdict, outcome="not run")
             continue
-        obstacle, estimate, value = min(candidates, key=lambda candidate: candidate[0] is not None)
+        obstacle, estimate = min(candidates, key=lambda candidate: candidate[0] is not None)
+        if (value := estimate.value) is None:
+            yield Verdict(**verdict, outcome="not comparable", detail="ours is undefined: no image is eligible")
+            continue
         _, scale, digits = METRICS[number.our_metric]
         measured, difference = f"ours is {value * scale:.{digits}f}", value * scale - number.value
         if obstacle:

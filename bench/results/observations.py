@@ -144,18 +144,11 @@ def _ratios(observed: Sequence[Observation]) -> Iterator[Observation]:
     def relative(
         metric: str, of: str, to: Callable[[dict[str, Any]], dict[str, Any]], less: float = 0
     ) -> Iterator[Observation]:
-        candidates = [o for o in observed if o.axes.get("metric") == of and o.estimate and o.estimate.value]
+        candidates = [o for o in observed if o.axes.get("metric") == of and o.estimate]
         for each in candidates:
             wanted = {key: each.facts.get(key) for key in ("method", "arch", "dataset", "members")} | to(each.facts)
             base = next((o for o in candidates if wanted.items() <= o.facts.items()), None)
-            if (
-                base
-                and base is not each
-                and base.estimate
-                and base.estimate.value
-                and each.estimate
-                and each.estimate.value
-            ):
+            if base and base is not each and base.estimate and each.estimate:
                 ratio = each.estimate.relative_to(base.estimate, less)
                 yield replace(each, axes=each.axes | {"metric": metric}, estimate=ratio)
 

@@ -69,10 +69,11 @@ class Estimate:
         return cls(float(np.mean(by_seed)), tuple(by_seed))
 
     def relative_to(self, base: "Estimate", less: float = 0) -> "Estimate":
-        """This over `base`, minus `less`. Both must be defined and positive."""
-        assert self.value and base.value
+        """This over `base`, minus `less`."""
+        if self.value is None or not base.value:
+            return Estimate(None)
         ratio, interval = self.value / base.value, None
-        if self.rate and base.rate and self.images == base.images:
+        if self.value and self.rate and base.rate and self.images == base.images:
             influence = self.rate.influence() / self.value - base.rate.influence() / base.value
             reach = float(np.exp(special.ndtri((1 + CONFIDENCE) / 2) * np.linalg.norm(influence)))
             interval = (ratio / reach - less, ratio * reach - less)

@@ -17,3 +17,17 @@ experiments:
         title: T_rate from each member to each other
         form: heat-map
         metrics: [t_rate]
+  # In pixel units the paper's 0.04 breaks every member on CIFAR, so its robust accuracies tell nothing.
+  - kind: transfer
+    settings:
+      method: [orig, c1, lotos]
+      mal: [0, 0.5, 0.8]
+      eps: 0.008
+    outputs:
+      - name: small-radius
+        title: The same at a fifth of the radius
+        metrics: [member_robust, member_robust_if_correct, t_rate]
+      - name: small-radius-curves
+        title: Over training, at a fifth of the radius
+        form: curves
+        metrics: [member_accuracy, member_robust_if_correct, t_rate]

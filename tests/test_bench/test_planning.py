@@ -131,7 +131,7 @@ def test_set_sweeps_replaces_and_is_never_stood_in_for():
         ("--suite radii --set method=robust+lotos", "does not combine"),
         ("--suite radii --set members=1", "at least 2 members"),
         ("--suite radii --set arch=resnet19", "did you mean 'resnet"),
-        ("--suite radii --set pgd.stepz=3", "did you mean 'steps'"),
+        ("--suite radii --set pgd.restart=3", "did you mean 'restarts'"),
         ("--suite radii --set trs.similarity=3", "would change nothing"),
         ("--suite radii --device cuda:99", "not available"),
         ("--suite missing.yaml", "no suite file"),
