@@ -76,12 +76,20 @@ def derive_seed(*parts: int) -> int:
     return int(np.random.SeedSequence(parts).generate_state(1)[0])
 
 
+def random_state(device: torch.device) -> object:
+    """Something that changes whenever a global generator is drawn from."""
+    on_device = torch.get_rng_state() if device.type == "cpu" else torch.get_device_module(device).get_rng_state(device)
+    in_numpy = repr(np.random.get_state())  # noqa: NPY002
+    return torch.get_rng_state().tolist(), on_device.tolist(), random.getstate(), in_numpy
+
+
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
     """Seed the global generators for code that draws from them, and put them back afterwards."""
+    kind = torch.accelerator.current_accelerator(check_available=True)
     python_state, numpy_state = random.getstate(), np.random.get_state()  # noqa: NPY002
     try:
-        with torch.random.fork_rng(devices=range(torch.accelerator.device_count())):
+        with torch.random.fork_rng(range(torch.accelerator.device_count()), device_type=kind.type if kind else "cuda"):
             torch.manual_seed(seed)
             random.seed(seed)
             np.random.seed(seed)  # noqa: NPY002

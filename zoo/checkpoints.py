@@ -38,8 +38,11 @@ def resume_path(recipe: Recipe) -> Path:
 
 def detached(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
     """Copies that training can no longer change, and that share no memory."""
-    contiguous = torch.contiguous_format
-    return {name: t.detach().clone(memory_format=contiguous).cpu() for name, t in tensors.items()}
+    layout = torch.contiguous_format
+    copies = {name: t.detach().clone(memory_format=layout).to("cpu", non_blocking=True) for name, t in tensors.items()}
+    for device in {tensor.device for tensor in tensors.values() if not tensor.is_cpu}:
+        torch.accelerator.synchronize(device)
+    return copies
 
 
 def store(path: Path, header: Header, tensors: dict[str, Tensor]) -> None:

@@ -19,6 +19,10 @@ CLIPPING_KEYS = ("clip", "clip_rule", "clip_pairs")
 LOTOS_KEYS = ("mal", "k", "lambda", "layers", "vectors")
 
 
+class TooFewMembersError(InputError):
+    pass
+
+
 class Training(Frozen):
     """The defaults are the LOTOS paper's."""
 
@@ -68,7 +72,7 @@ def make_recipe(settle: Callable[[Changes], Training], changes: Changes) -> Reci
     objective, names = method.objective, [name.strip() for name in settings.arch.split("+")]
     members = len(names) if len(names) > 1 else settings.members
     if members < (needed := max(objective.traits.min_members, 2 * method.lotos)):
-        raise InputError(f"{settings.method} needs at least {needed} members, not {members}: raise members")
+        raise TooFewMembersError(f"{settings.method} needs at least {needed} members, not {members}: raise members")
     options = objective.resolve(settings.options.get(objective.source.name, {}))
 
     if objective.build and len(options.get("weights") or range(members)) != members:

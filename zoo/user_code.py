@@ -6,9 +6,10 @@ import importlib
 import importlib.util
 import os
 import sys
+import sysconfig
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from types import ModuleType
@@ -28,6 +29,7 @@ class UserCode:
     file: Path
     module_name: str
     folders: tuple[Path, ...]
+    ran: set[Path] = field(default_factory=set, compare=False)  # the user's files that importing it has run
 
     @classmethod
     def locate(cls, reference: str) -> "UserCode":
@@ -40,15 +42,21 @@ class UserCode:
                 root = root.parent
             name = ".".join(file.relative_to(root).with_suffix("").parts)
             return cls(file, name, tuple(dict.fromkeys([root, file.parent, Path.cwd()])))
-        for folder in (Path.cwd(), *map(Path, sys.path)):
+        top = reference.partition(".")[0]
+        spec = importlib.util.find_spec(top) if top.isidentifier() and top not in sys.modules else None
+        installed = [Path(place).parent for place in spec.submodule_search_locations or ()] if spec else []
+        for folder in (Path.cwd(), *installed, *map(Path, sys.path)):
             if files := _files_of(reference, folder):
                 if files[-1].with_suffix("").parts[-1] in (reference.rpartition(".")[2], "__init__"):
                     return cls(files[-1], reference, (Path.cwd(),))
         raise InputError(f"there is no module {reference}: install it, or give the path of a .py file")
 
     def version(self) -> str:
-        """A hash of the file and of all that it imports from the user's folders, even inside functions."""
-        seen, pending = set(), [self.file]
+        """A hash of the file and of all that it imports from the user's folders, even inside functions.
+
+        After `imported`, also of whatever else of the user's it ran, such as an editable package.
+        """
+        seen, pending = set(), [self.file, *self.ran]
         while pending:
             if (file := pending.pop()) not in seen:
                 seen.add(file)
@@ -93,8 +101,11 @@ class UserCode:
             raise InputError(f"{self.file.name} failed with {type(error).__name__}: {error}") from error
         finally:
             for name in set(sys.modules) - before:
-                if (top := name.partition(".")[0]) not in before and self._provided(top):
-                    del sys.modules[name]
+                if (top := name.partition(".")[0]) not in before:
+                    file = _users_file(sys.modules[name])
+                    self.ran.update(filter(None, [file]))
+                    if file or self._provided(top):
+                        del sys.modules[name]
             sys.modules.update(hidden)
             path, sys.argv, sys.dont_write_bytecode = saved
             sys.path[:] = dict.fromkeys(path + folders)  # last, for imports inside `forward`
@@ -117,6 +128,15 @@ class UserCode:
         return spec if has_code else None
 
 
+def _users_file(module: ModuleType) -> Path | None:
+    """Its source, unless that belongs to Python or to an installed library."""
+    file = Path(str(getattr(module, "__dict__", {}).get("__file__")))
+    installed = {"site-packages", "dist-packages"} & set(file.parts) or file.is_relative_to(
+        sysconfig.get_path("stdlib")
+    )
+    return file.resolve() if file.suffix == ".py" and not installed and file.is_file() else None
+
+
 def _files_of(module: str, folder: Path) -> list[Path]:
     """The source files that importing `module` from `folder` would run."""
     files = []
@@ -133,11 +153,12 @@ def attribute(module: ModuleType, name: str) -> Any:
     return getattr(module, name)
 
 
-def call_factory(reference: str) -> Any:
-    """What `file.py:factory` or `package.module:factory` returns."""
+def call_factory(reference: str) -> tuple[Any, str]:
+    """What `file.py:factory` or `package.module:factory` returns, and the version of its code."""
     place, _, name = reference.rpartition(":")
-    with UserCode.locate(place).imported() as module:
-        return attribute(module, name)()
+    with (code := UserCode.locate(place)).imported() as module:
+        built = attribute(module, name)()
+    return built, code.version()
 
 
 def absolute(reference: str) -> str:

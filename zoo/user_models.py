@@ -13,6 +13,7 @@ from attacks.errors import InputError
 from attacks.hardware import seeded
 from attacks.models.copies import Function
 from zoo import checkpoints, user_code, weights
+from zoo.archs import catalog as archs
 from zoo.archs.parts import Standardise
 from zoo.recipe import Recipe
 from zoo.storage import is_offline
@@ -23,7 +24,12 @@ class Loaded:
     model: Any  # a module, or a list of members
     name: str
     code: list[str]  # what identifies it beside its weights
-    recipe: Recipe | None = None  # if it comes from the zoo
+    recipes: tuple[Recipe, ...] = ()  # of the parts that come from the zoo
+
+    @property
+    def recipe(self) -> Recipe | None:
+        """If it is one whole model from the zoo."""
+        return self.recipes[0] if len(self.recipes) == 1 and isinstance(self.model, nn.Module) else None
 
 
 class Preprocessed(nn.Module):
@@ -60,24 +66,23 @@ def _timm(name: str, weights_file: Path | None, preprocess: bool) -> nn.Module:
 
 def _from_zoo(reference: str | Path, arch: str | None = None) -> Loaded:
     path, header = checkpoints.locate(reference)
-    return Loaded(checkpoints.load(path, arch), header.recipe.key, [], header.recipe)
+    return Loaded(checkpoints.load(path, arch), header.recipe.key, [], (header.recipe,))
 
 
 def _from_factory(reference: str, weights_file: Path | None) -> Loaded:
     place, _, factory = reference.rpartition(":")
     if weights_file and checkpoints.header_of(weights_file):
         loaded = _from_zoo(weights_file, reference)
-        return Loaded(loaded.model, loaded.name, [user_code.UserCode.locate(place).version()], loaded.recipe)
+        return Loaded(loaded.model, loaded.name, [archs.find(reference).version], loaded.recipes)
     with seeded(0):
-        model = user_code.call_factory(reference)
+        model, version = user_code.call_factory(reference)
     members = list(model) if isinstance(model, list | tuple | nn.ModuleList) else [model]
     if not members or not all(isinstance(member, nn.Module) for member in members):
         raise InputError(f"{reference} returns a {type(model).__name__}: return a torch module, or a list of them")
     if weights_file:
         weights.load_into(members, weights_file)
     name = f"{Path(place).name}:{factory}" + (f" ({weights_file.name})" if weights_file else "")
-    code = [user_code.UserCode.locate(place).version(), factory]
-    return Loaded(members if len(members) > 1 else members[0], name, code)
+    return Loaded(members if len(members) > 1 else members[0], name, [version, factory])
 
 
 def _load_one(reference: str, weights_file: Path | None, own_normalisation: bool) -> Loaded:
@@ -117,7 +122,7 @@ def load(
         raise InputError(f"{len(references)} models but {len(weights_files)} --weights: give one for each")
     files: Sequence[Path | None] = weights_files or [None] * len(references)
     parts = [_load_one(reference, file, bool(normalisation)) for reference, file in zip(references, files, strict=True)]
-    if normalisation and any(part.recipe for part in parts):
+    if normalisation and any(part.recipes for part in parts):
         raise InputError("models from `bench train` normalise their own input: leave out --mean and --std")
     members = [member for part in parts for member in (part.model if isinstance(part.model, list) else [part.model])]
     model = members if len(members) > 1 else members[0]
@@ -125,5 +130,5 @@ def load(
         standardised(model, *normalisation) if normalisation else model,
         " + ".join(part.name for part in parts),
         [version for part in parts for version in part.code],
-        parts[0].recipe if len(parts) == 1 else None,
+        tuple(recipe for part in parts for recipe in part.recipes),
     )

@@ -11,8 +11,10 @@ from pydantic import PositiveInt
 from torch import Tensor
 
 from attacks import losses
+from attacks.algorithms.mora import reweighed_loss
 from attacks.algorithms.square import random_search
 from attacks.engine import Search, State
+from attacks.errors import InputError
 from attacks.losses import pick
 from attacks.models.reader import Outputs
 from attacks.models.victim import Model, Victim
@@ -20,8 +22,9 @@ from attacks.threats import L1, L2, Threat
 
 # What the members of an ensemble are pushed towards:
 #   any: each its own nearest class;  all: the rival;  easiest: the rival, giving up on stubborn members;
-#   split: the nearest member to the rival, the rest anywhere;  output: the ensemble's own output to the rival.
-Aim = Literal["any", "all", "easiest", "split", "output"]
+#   split: the nearest member to the rival, the rest anywhere;  output: the ensemble's own output to the rival;
+#   reweighed: the rival, by MORA's loss.
+Aim = Literal["any", "all", "easiest", "split", "output", "reweighed"]
 
 
 class Round(NamedTuple):
@@ -41,15 +44,19 @@ NARROWING = (
     Round(20, 1, 0.05, "best", "output"),
 )
 REPEATED = (
-    Round(60, 2, 0.05, "random", "easiest"),
+    Round(60, 2, 0.03, "random", "easiest"),
     Round(60, 1, 0.03, "random", "split"),
     Round(30, 1, 0.02, "best", "output"),
 )
+FOR_PROBABILITIES = (Round(60, 2, 0.06, "random", "reweighed"), *REPEATED[1:])
 # A vote can be won by a tie, and which ties win is the model's secret, so every rival is tried.
 FOR_VOTES = Round(20, RIVALS, 0.15, "clean", "split")
 LONG_ROUND = 20
+CLOSE, STARTS = 0.45, 4  # contests within this share of the reach get several random starts at once
 GROWTH_ALLOWANCE = 2  # the next round may gain this many times what the last one did
-L1_REACH, L1_STEPS = 3, 2  # sparse perturbations have more local optima
+# Reach and long rounds are scaled by how rugged the search is: l2 is smooth, l1 and pooled outputs are not.
+BY_NORM = {"linf": (1, 1.0), "l2": (1, 0.5), "l1": (3, 2.0)}
+POOLED = (2, 1.5)
 PROBED_IMAGES, PROBE_QUERIES, FULL_QUERIES = 16, 24, 5000
 
 
@@ -57,12 +64,14 @@ def cascade(
     model: Model | Victim, images: Tensor, labels: Tensor, threat: Threat, *, effort: PositiveInt = 1, seed: int = 0
 ) -> Tensor:
     """`effort` multiplies the length of the long rounds, their reach, and the patience with them."""
+    if threat.norm not in BY_NORM:
+        raise InputError(f"cascade works in {' or '.join(BY_NORM)}, not in {threat.norm}")
     search = Search(model, images, labels, threat, seed=seed)
     contest, reading = _Contest(search, effort), search.victim.reading
     if reading.differentiable:
         for each in (OPENING, SCOUTING, *NARROWING, *[FOR_VOTES] * (reading.combine == "voting")):
             contest.play(each)
-        fruitless, rounds = 0, cycle(REPEATED)
+        fruitless, rounds = 0, cycle(FOR_PROBABILITIES if contest.combine == "softmax" else REPEATED)
         while fruitless < effort * len(REPEATED):
             fruitless = 0 if contest.play(next(rounds)) else fruitless + 1
     if len(misled := contest.misled()):
@@ -74,9 +83,12 @@ class _Contest:
     """For each image and each of its closest rival classes, how much of the true class's lead is left."""
 
     def __init__(self, search: Search, effort: int) -> None:
-        self.search, self.effort, self.sparse = search, effort, isinstance(search.threat, L1)
+        self.search, self.sparse = search, isinstance(search.threat, L1)
         reading, outputs = search.victim.reading, search.victim.look(search.clean)
         self.combine = reading.combine if len(reading.members) > 1 else "logits"
+        factors = zip(BY_NORM[search.threat.norm], POOLED if self.combine != "logits" else (0, 0), strict=True)
+        self.reach_factor, self.steps_factor = (effort * max(pair) for pair in factors)
+        self.effort = effort
         self.rivals = losses.rivals(outputs.scores, search.labels, RIVALS)
         self.initial = self._leads(outputs.scores, outputs.members, search.labels, self.rivals)
         self.lowest, self.growth = self.initial.clone(), 0.0
@@ -106,16 +118,19 @@ class _Contest:
         """Returns whether it broke an image."""
         search, before, unbroken = self.search, self._left(), self.search.open.sum()
         left, ranks = before.topk(min(round.rivals, before.shape[1]), largest=False)
-        reach = self.effort * max(round.reach * (L1_REACH if self.sparse else 1), GROWTH_ALLOWANCE * self.growth)
+        reach = max(round.reach * self.reach_factor, GROWTH_ALLOWANCE * self.effort * self.growth)
         index, places = ((left <= reach) & search.open[:, None]).nonzero().T
         if not len(index):
             return False
+        if round.start == "random":
+            starts = torch.where(left[index, places] <= reach * CLOSE, STARTS, 1)
+            index, places = index.repeat_interleave(starts), places.repeat_interleave(starts)
         pairs, polishing = (index, ranks[index, places]), round.start == "best"
         state = search.start(index, random=round.start == "random")
         state.rival, state.velocity = self.rivals[pairs], torch.zeros_like(state.clean)
         if polishing:
             state.point = search.best[index]
-        steps = round.steps * (self.effort * (L1_STEPS if self.sparse else 1) if round.steps >= LONG_ROUND else 1)
+        steps = int(round.steps * (self.steps_factor if round.steps >= LONG_ROUND else 1))
         loss, state.progress = partial(self._loss, aim=round.aim), 0.0
         for step in search.climb(state, loss, steps, exact=polishing, feasible=not self.sparse):
             self._note(state)
@@ -135,6 +150,8 @@ class _Contest:
         self.growth = float(grown.quantile(0.95)) if len(grown) else 0.0
 
     def _loss(self, outputs: Outputs, state: State, *, aim: Aim) -> Tensor:
+        if aim == "reweighed":
+            return reweighed_loss(outputs, state, mode="softmax", beta=0.5)
         votes = self.combine == "voting"
         pooled = votes or (self.combine == "softmax" and aim != "output")
         logits = outputs.members if pooled else outputs.scores[:, None]

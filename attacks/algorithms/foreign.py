@@ -21,6 +21,7 @@ class Lent(nn.Module):
         super().__init__()
         self.reader = Reader(clone(victim.searched), victim.reading)
         self.passes, self.differentiable = victim.passes, victim.reading.differentiable
+        self.decide = victim.decide if victim.has_stand_in else None
         # Libraries find the device by looking at a parameter.
         self.anchor = nn.Parameter(torch.zeros((), device=victim.device), requires_grad=False)
 
@@ -30,8 +31,10 @@ class Lent(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         self.passes.forward += len(images)
         decision, scores, _ = self.reader(images if self.differentiable else images.detach())
-        if not self.reader.reading.output:
-            # Recovered logits can disagree with a vote. The library must see the real decision.
+        if self.decide:
+            decision = self.decide(images.detach())
+        if self.decide or not self.reader.reading.output:
+            # A stand-in or recovered logits can disagree with the model. The library must see the real decision.
             decided = decision.argmax(1, keepdim=True)
             shortfall = scores.amax(1, keepdim=True) - scores.gather(1, decided)
             scores = scores.scatter_add(1, decided, (shortfall + 0.01 * gap(scores) * (shortfall > 0)).detach())

@@ -4,13 +4,14 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from types import SimpleNamespace
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from attacks.models.copies import class_scores, clone, intercept
+
+RANDOM_TRACES = 16
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ def trace(model: nn.Module, images: Tensor) -> list[Call]:
 
     watched = clone(model)
     for name, module in watched.named_modules():
-        if not isinstance(module, nn.ModuleList | nn.ModuleDict) and hasattr(module, "forward"):
+        if hasattr(module, "forward"):
             intercept(module, partial(watch, name, module))
     with torch.no_grad():
         watched(images)
@@ -77,7 +78,7 @@ class Anatomy:
     activations: int  # values that the weighted layers compute for one image
 
 
-def dissect(model: nn.Module, images: Tensor) -> Anatomy:
+def dissect(model: nn.Module, images: Tensor, randomised: bool) -> Anatomy:
     calls = _called_once(trace(model, images))
     scores_shape = calls[-1].output.shape
 
@@ -97,38 +98,12 @@ def dissect(model: nn.Module, images: Tensor) -> Anatomy:
     parts = []
     for name in members:
         own = [call for call in layers if _inside(call.name, name)]
-        heads = [call.name for call in own if call.output.shape == scores_shape]
+        heads = [call for call in own if call.output.shape == scores_shape]
+        side_by_side = sum(call.input.shape != scores_shape for call in heads) > 1  # then none speaks for the rest
         entries = [call.name for call in own if is_image(call.input)]
-        parts.append(Part(name, entries, heads[-1] if heads else None))
+        parts.append(Part(name, entries, heads[-1].name if heads and not side_by_side else None))
+    paths = ([call.name for call in _called_once(trace(model, images))] for _ in range(RANDOM_TRACES * randomised))
+    if any(path != [call.name for call in calls] for path in paths):  # it picks its parts at random
+        parts = [Part("", [], None)]
     activations = sum(call.output.numel() for call in layers) // len(images)
     return Anatomy(parts, conv_norm_pairs(calls), max(activations, images[0].numel()))
-
-
-class _Blank(nn.Module):
-    """Takes a member's place and notes what it was given."""
-
-    def __init__(self, classes: int) -> None:
-        super().__init__()
-        self.classes = classes
-        self.received: list[Tensor] = []
-
-    def forward(self, images: Tensor) -> Tensor:
-        self.received.append(images)
-        return images.new_zeros(len(images), self.classes)
-
-
-class Member(nn.Module):
-    """One member on its own, behind whatever preprocessing the ensemble applies for it."""
-
-    def __init__(self, model: nn.Module, names: list[str], index: int, classes: int) -> None:
-        super().__init__()
-        blanks = {model.get_submodule(name): _Blank(classes) for name in names}
-        self.member = model.get_submodule(names[index])
-        # Not a submodule, or the blanks would be taken for members in turn.
-        self.shell = SimpleNamespace(model=clone(model, dict(blanks)), blanks=list(blanks.values()))
-        self.index = index
-
-    def forward(self, images: Tensor) -> Any:
-        self.shell.model(images)
-        received = [blank.received.pop() for blank in self.shell.blanks]
-        return self.member(received[self.index])

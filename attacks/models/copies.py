@@ -2,11 +2,15 @@
 
 import copy
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _NormBase
+from torch.nn.modules.dropout import _DropoutNd
+from torch.nn.modules.module import register_module_forward_pre_hook
 
 from attacks.errors import InputError
 
@@ -41,7 +45,7 @@ def _register_held(module: nn.Module) -> None:
         _register_held(child)
 
 
-def clone(model: nn.Module, replacing: Mapping[nn.Module, nn.Module] | None = None) -> nn.Module:
+def clone(model: nn.Module) -> nn.Module:
     # Weight normalisation leaves computed tensors on modules, and deepcopy refuses those.
     memo: dict[int, Any] = {
         id(value): value.detach().clone()
@@ -49,7 +53,6 @@ def clone(model: nn.Module, replacing: Mapping[nn.Module, nn.Module] | None = No
         for value in vars(module).values()
         if isinstance(value, Tensor) and not value.is_leaf
     }
-    memo |= {id(old): new for old, new in (replacing or {}).items()}
     return copy.deepcopy(model, memo)
 
 
@@ -59,15 +62,19 @@ def frozen_copy(model: nn.Module | Callable[[Tensor], Any], device: torch.device
     if not isinstance(model, nn.Module):
         return Function(model)
     model = getattr(model, "_orig_mod", model)  # what torch.compile wrapped
-    if isinstance(model, nn.DataParallel | nn.parallel.DistributedDataParallel):
+    if isinstance(model, nn.parallel.DistributedDataParallel):
         return frozen_copy(model.module, device)
     try:
         frozen = clone(model)
     except (TypeError, RuntimeError) as error:
         raise InputError(f"the model cannot be copied ({error}): keep such objects outside it") from error
     _register_held(frozen)
+    with suppress(NotImplementedError):  # exported programs have no modes
+        frozen.eval()
     for module in frozen.modules():
-        module.training = False
+        vars(module).update({name: t.to(device) for name, t in vars(module).items() if isinstance(t, Tensor)})
+        if isinstance(module, nn.DataParallel):
+            module.device_ids = []  # so that it just calls what it wraps
     for parameter in frozen.parameters():
         parameter.requires_grad_(False).grad = None
     return frozen.to(device)
@@ -97,6 +104,14 @@ def log_of(probabilities: Tensor) -> Tensor:
     return probabilities.clamp_min(torch.finfo(torch.float32).tiny).log()
 
 
+def _require_copied(own: set[nn.Module], module: nn.Module, _given: Any) -> None:
+    """A closure or a global keeps pointing at the user's original, which we must not change."""
+    if module not in own and module.training and isinstance(module, _NormBase | _DropoutNd):
+        raise InputError(
+            "the model calls a network that is not its submodule and is in training mode: call .eval() on it"
+        )
+
+
 class Classifier(nn.Module):
     """A frozen copy that takes float32 images and returns a float32 matrix of scores."""
 
@@ -107,8 +122,10 @@ class Classifier(nn.Module):
         self.dtype = torch.float64 if any(t.dtype == torch.float64 for t in tensors) else torch.float32
         self.model.to(self.dtype)  # exact, since it only ever widens
         try:
-            with torch.no_grad():
+            with torch.no_grad(), register_module_forward_pre_hook(partial(_require_copied, set(self.modules()))):
                 scores = class_scores(self.model(sample.to(self.dtype, copy=True)))
+        except InputError:
+            raise
         except (RuntimeError, ValueError, AssertionError) as error:
             raise InputError(
                 f"the model fails on images of shape {tuple(sample.shape[1:])} (channels, height, width): {error}"

@@ -11,10 +11,11 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from attacks.errors import InputError
-from attacks.hardware import derive_seed, repeatable_kernels, seeded, true_float32
-from attacks.models.anatomy import Member, dissect
+from attacks.hardware import derive_seed, random_state, repeatable_kernels, seeded, true_float32
+from attacks.models.anatomy import dissect
 from attacks.models.copies import Classifier
 from attacks.models.ensemble import Combine, Ensemble
+from attacks.models.member import Member
 from attacks.models.reader import Outputs, plan_reading
 from attacks.models.tuning import Copies, search_copies
 
@@ -63,9 +64,9 @@ class Victim:
                     raise InputError(f"the stand-in must return {self.classes} classes, as the model does")
                 self.randomised = _is_randomised(self.model, self.sample)
                 self.draws = GRADIENT_DRAWS if _is_randomised(self.searched, self.sample) else 1
-            self.anatomy = dissect(self.searched, self.sample)
+            self.anatomy = dissect(self.searched, self.sample, self.draws > 1)
             self.reading = plan_reading(self.searched, self.anatomy, self.sample)
-            own = dissect(self.model, self.sample) if self.has_stand_in else self.anatomy
+            own = dissect(self.model, self.sample, self.randomised) if self.has_stand_in else self.anatomy
         self.member_names = [part.name for part in own.parts]
         budget = CPU_ACTIVATIONS if self.device.type == "cpu" else GPU_ACTIVATIONS
         self.batch_size = min(4096, 2 ** max(2, (budget // self.anatomy.activations).bit_length() - 1))
@@ -84,7 +85,7 @@ class Victim:
         names = self.member_names
         if len(names) == 1:
             return [self]
-        return [Victim(Member(self.model, names, i, self.classes), self.sample) for i in range(len(names))]
+        return [Victim(Member(self.model, names, name, self.sample), self.sample) for name in names]
 
     def reseed(self, seed: int) -> None:
         """Start a randomised model's draws afresh."""
@@ -102,7 +103,7 @@ class Victim:
             rows = slice(start, min(start + self.batch_size, len(images)))
             try:
                 with self._draw(), repeatable_kernels():
-                    parts.append(run(_padded(images[rows]), rows))
+                    parts.append(run(_padded(images[rows], self.batch_size), rows))
                 start = rows.stop
             except torch.OutOfMemoryError:
                 if self.batch_size == 1:
@@ -159,6 +160,10 @@ class Victim:
         self.passes.backward += len(images) * self.draws * differentiate
         return Measurement(Outputs(*results[:3]), results[3], results[4] if gradient else None)
 
+    def agreement(self, images: Tensor) -> float:
+        """The share of images to which the model and what is searched give the same class."""
+        return float((self.look(images).decision.argmax(1) == self.predict(images)).float().mean())
+
     def look(self, images: Tensor) -> Outputs:
         return self.measure(images, lambda outputs, _: outputs.scores[:, 0], gradient=False).outputs
 
@@ -173,14 +178,16 @@ def _classifier(model: Model, sample: Tensor, combine: Combine) -> nn.Module:
 
 
 def _is_randomised(model: nn.Module, sample: Tensor) -> bool:
+    """Also if it only draws random numbers: a smoothed classifier's answer is steady on easy images."""
+    before = random_state(sample.device)
     first, *others = (F.normalize(model(sample).nan_to_num(0, 0, 0)) for _ in range(5))
-    return any((other - first).norm(dim=1).max() > 1e-4 for other in others)
+    return before != random_state(sample.device) or any((other - first).norm(dim=1).max() > 1e-4 for other in others)
 
 
-def _padded(batch: Tensor) -> Tensor:
+def _padded(batch: Tensor, limit: int) -> Tensor:
     """Round the batch up to one of a few sizes: convolution libraries build kernels anew for each."""
     count = len(batch)
     coarseness = 1 if batch.device.type != "cpu" else 2
     unit = max(2 if batch.device.type == "cpu" else 32, 2 ** (count.bit_length() - 1 - coarseness))
-    spare = -count % int(unit)
+    spare = min(-count % int(unit), limit - count)
     return torch.cat([batch, batch[:1].expand(spare, *batch.shape[1:])]) if spare else batch

@@ -14,7 +14,7 @@ from bench.results.runs import Run
 from bench.results.statistics import Estimate, Rate, gap, holm
 from bench.results.store import Store
 
-FALSE_ALARM = 0.01  # for all cells together; and one-sided for each cell whose attack may have weakened
+FALSE_ALARM = 0.01  # for all cells together; and again, one-sided, for those whose attack may have weakened
 # With the weights unchanged, these can rise only if the attack got weaker.
 ATTACKED = (
     "robust_accuracy",
@@ -136,10 +136,14 @@ def check(results: Path, earlier_results: Path) -> Iterator[Verdict]:
                 and old.estimate.interval[1] - old.estimate.interval[0] < 0.5
             ):
                 yield Verdict(**place, outcome="vanished", detail="it is now undefined: no image is eligible")
-    for (place, old, new, difference), adjusted in zip(compared, holm([c[3].p_value for c in compared]), strict=True):
+    changes = holm([difference.p_value for _, _, _, difference in compared])
+    watched = [old.weights == new.weights and old.metric in ATTACKED for _, old, new, _ in compared]
+    rises = iter(
+        holm([d.p_value / 2 if d.value > 0 else 1 for (*_, d), on in zip(compared, watched, strict=True) if on])
+    )
+    for (place, _, _, difference), adjusted, on in zip(compared, changes, watched, strict=True):
         detail = f"{100 * difference.value:+.1f} points, p = {difference.p_value:.2g} ({adjusted:.2g} over all cells)"
-        rose = old.weights == new.weights and old.metric in ATTACKED and difference.value > 0
-        if rose and difference.p_value / 2 < FALSE_ALARM:
+        if on and next(rises) < FALSE_ALARM:
             yield Verdict(**place, outcome="weaker attack", detail=f"same weights, {detail}")
         else:
             yield Verdict(**place, outcome="changed" if adjusted < FALSE_ALARM else "unchanged", detail=detail)

@@ -40,6 +40,7 @@ def evaluate(
     combine: Annotated[CombineName, typer.Option(help="How a list of models decides.")] = CombineName.softmax,
     name: Annotated[str | None, typer.Option(help="The model's name on the leaderboard.")] = None,
     stand_in: Annotated[str | None, typer.Option(metavar="MODEL", help="A differentiable model to search on.")] = None,
+    stand_in_weights: Annotated[list[Path] | None, typer.Option(help="Weights for the stand-in.")] = None,
     adversarial: Annotated[
         list[Path] | None, typer.Option(metavar="FILE.npz", help="Also score images made elsewhere.")
     ] = None,
@@ -63,11 +64,11 @@ def evaluate(
         raise InputError("--mean and --std go together: give both")
     normalisation = (parsing.amounts("--mean", mean), parsing.amounts("--std", std)) if mean and std else None
     radii = None if eps is None else parsing.amounts("--eps", eps)
-    searched = UserModel((stand_in,), (), normalisation, combine.value) if stand_in else None
+    searched = UserModel((stand_in,), tuple(stand_in_weights or ()), normalisation, combine.value) if stand_in else None
     model = UserModel(tuple(models), tuple(weights or ()), normalisation, combine.value, name, searched)
     with redirect_stdout(sys.stderr):  # a user's code may print
         selection = _selection(dataset, images, model)
-        imported = {path.stem: data_files.read_npz(path) for path in adversarial or ()}
+        imported = {str(path): data_files.read_npz(path) for path in adversarial or ()}
         names = [part.strip() for part in (attack or "cascade").split(",")]
         plans = evaluation.plan_attacks(selection.spec, names, norm, radii, files.overrides(assignments or []), seed)
         (store := Store(out / "results" / "eval")).require_writable()
@@ -91,13 +92,13 @@ def _selection(dataset: str, images: str | None, model: "UserModel") -> "Selecti
     from bench.jobs.selection import Selection
     from zoo.data import datasets, files
 
-    spec, recipe = datasets.describe(dataset), model.loaded.recipe
+    spec = datasets.describe(dataset)
     if spec.source.location and (folder := Path(spec.source.location)).is_dir():
         classes = [path.name for path in files.class_folders(folder)]
         say(f"Classes, in order: {', '.join(classes[:20])}{', ...' * (len(classes) > 20)}")
     if not spec.source.version:
         return Selection(spec, "test", *parsing.image_range(images, datasets.size(spec, "test")))
-    if recipe and recipe.data.source.version == spec.source.version:
+    if any(recipe.data.source.version == spec.source.version for recipe in model.loaded.recipes):
         say("The model was trained on this data, so only its held-out images are used.")
         return Selection(spec, "test", *parsing.image_range(images, datasets.size(spec, "test")))
     return Selection(

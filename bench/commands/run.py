@@ -84,7 +84,7 @@ def run(
         store.require_writable()
     for spec in planner.data:
         datasets.fetch(spec)
-        for each in planner.models:
+        for each in planner.models if spec in planner.users_data else ():
             each.require_fit(spec)
     open_executor: Any = executors.inline
     if on_slurm:

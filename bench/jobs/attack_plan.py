@@ -18,7 +18,8 @@ def find_attack(reference: str) -> catalog.Attack:
         return catalog.find(reference)
     code = UserCode.locate(reference.removesuffix(".py") + ".py")
     with code.imported() as module:
-        return catalog.from_user(code.file.stem, attribute(module, "attack"), code.version())
+        function = attribute(module, "attack")
+    return catalog.from_user(code.file.stem, function, code.version())
 
 
 @dataclass(frozen=True, eq=False)

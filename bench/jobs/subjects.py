@@ -66,6 +66,10 @@ class Subject(ABC):
             raise InputError(
                 f"the labels reach {highest}, but the model has {victim.classes} classes: count them from 0"
             )
+        if stand_in and (agreement := victim.agreement(images[:64].on(device)[0])) < 0.6:
+            raise InputError(
+                f"the stand-in agrees with the model on {agreement:.0%} of clean images: give it its weights"
+            )
         return victim, info
 
 

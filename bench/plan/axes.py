@@ -34,7 +34,9 @@ def _value(settings: Settings, key: str) -> Any:
 def _label(key: str, asked: Settings, settled: Settings) -> str:
     if key == "surrogates":
         methods = [Method.parse(name) for name in settled.surrogates.split(" and ")]
-        return " and ".join(f"C={m.clip:g}" if m.clip else labels.value_label(m.objective.source.name) for m in methods)
+        modifiers = (method.modifiers.replace("+c", "+C=") for method in methods)
+        names = (labels.value_label(m.objective.source.name) + text for m, text in zip(methods, modifiers, strict=True))
+        return " and ".join(name.removeprefix("Orig+") for name in names)
     if key == "attack":
         name = find_attack(settled.attack).name
         steps = find_attack(settled.attack).configured(settled.options.get(name, {})).options.get("steps")
@@ -73,13 +75,16 @@ def user_axes(axes: dict[str, str], name: str) -> dict[str, str]:
     return kept | {"model": name, "objective": name, "modifier": "alone"}
 
 
-def facts_of(layers: Layers, recipe: Recipe) -> dict[str, Any]:
+def facts_of(layers: Layers, recipe: Recipe, varied: Collection[str]) -> dict[str, Any]:
     asked = layers.asked()
     modifier = "lotos" if recipe.lotos else f"c{recipe.clipping.bound:g}" if recipe.clipping else ""
     composite = next((r for r in (recipe, *recipe.parents) if r.method.name == "composite"), recipe)
     return asked.model_dump(include={"dataset", "arch", "batch_norm", "norm", "eps", "surrogates"}) | {
         "method": f"{recipe.method.name}+{modifier}".removesuffix("+").removeprefix("orig+"),
         "objective": recipe.method.name,
+        "swept": {
+            key: _value(asked, key) for key in varied if key not in ("method", "members", *LOTOS_KEYS, *CLIPPING_KEYS)
+        },
         "members": recipe.members,
         "attack": find_attack(asked.attack).name,
         "train_eps": composite.options.get("eps"),

@@ -1,6 +1,7 @@
 """Expanding a suite into cells, and gathering their jobs."""
 
 import shlex
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import product
@@ -22,7 +23,8 @@ from bench.results.runs import Cell, Measured, Run
 from bench.results.store import Store
 from zoo.data import datasets
 from zoo.methods.catalog import OBJECTIVES
-from zoo.recipe import DataSpec
+from zoo.recipe import DataSpec, Recipe
+from zoo.settings import TooFewMembersError
 from zoo.storage import digest
 
 MAX_CELLS, MAX_JOBS = 2_000, 100_000
@@ -43,6 +45,7 @@ class Planner:
     arguments: Sequence[str] = ()  # the --set and --model options as they were typed
     jobs: dict[str, Job] = field(default_factory=dict)
     data: set[DataSpec] = field(default_factory=set)  # what the unfinished jobs will read
+    users_data: set[DataSpec] = field(default_factory=set)  # what the users' models will be given
     owners: set[str] = field(default_factory=set)  # the methods and attacks in use
     _trainings: dict[str, TrainingLog] = field(default_factory=dict)  # of the suite being planned
 
@@ -57,7 +60,8 @@ class Planner:
         layered = [self._expand(suite.settings, experiment) for experiment in suite.experiments]
         experiments, self._trainings = [], {}
         for experiment, points in zip(suite.experiments, layered, strict=True):
-            experiments.append(self._measure(experiment, points))
+            if (measured := self._measure(experiment, points)).cells:
+                experiments.append(measured)
             stand_ins |= {
                 text: None for layers, _ in points if not layers.is_left_out() for text in axes.stand_ins(layers)
             }
@@ -65,7 +69,11 @@ class Planner:
             {key for points in layered for layers, _ in points for key in layers.suite}, self.owners | KNOWN_OWNERS
         )
         # A changed run gets a name of its own, so that it never replaces the standard report.
-        changes = [self.forced, [model.name() for model in self.models], own_file and path.stem in files.SUITES]
+        changes = [
+            self.forced,
+            [(model.name(), model.info.id) for model in self.models],
+            own_file and path.stem in files.SUITES,
+        ]
         name = (
             path.stem + "-as-published" * (self.protocol == "as-published") + (f"-{digest(changes)[:6]}" * any(changes))
         )
@@ -110,24 +118,39 @@ class Planner:
         placed = [plain_key(axis) for axis in placed if axis not in ADDED_AXES]
         varied = list(dict.fromkeys([*(key for _, own in points for key in own), *placed]))
         cells: dict[str, Cell] = {}
-        for layers, own in points:
-            recipe, settings = layers.recipe(), layers.settle()
-            labelled, facts = axes.axes_of(layers, recipe, own, varied, placed), axes.facts_of(layers, recipe)
+        described = []
+        for layers, own, recipe in _buildable(points):
+            labelled, facts = axes.axes_of(layers, recipe, own, varied, placed), axes.facts_of(layers, recipe, varied)
+            described.append((layers, labelled, facts))
             if digest(labelled) not in cells:
-                recipes = [layers.recipe(seed=settings.seed + index) for index in range(settings.seeds)]
+                settings = layers.settle()
+                seeds = [ZooModel(layers.recipe(seed=settings.seed + index)) for index in range(settings.seeds)]
                 self.owners |= {find_attack(settings.attack).name, *recipe.objectives}
-                cells[digest(labelled)] = self._cell(layers, [ZooModel(each) for each in recipes], labelled, facts)
-        for layers, own in points if experiment.kind != "training" else ():
-            if layers.asked().dataset == points[0][0].asked().dataset:  # a user's model fits one data set
-                for title in dict.fromkeys(model.name() for model in self.models):
-                    labelled = axes.user_axes(
-                        axes.axes_of(layers, recipe := layers.recipe(), own, varied, placed), title
-                    )
-                    if digest(labelled, "user") not in cells:
-                        facts = axes.facts_of(layers, recipe) | {"method": None, "objective": None, "members": None}
-                        seeds = [model for model in self.models if model.name() == title]
-                        cells[digest(labelled, "user")] = self._cell(layers, seeds, labelled, facts)
+                cells[digest(labelled)] = self._cell(layers, seeds, labelled, facts)
+        taken = {label for cell in cells.values() for label in (cell.axes["model"], cell.axes["objective"])}
+        for title, models in self._columns(taken).items() if experiment.kind != "training" else ():
+            for layers, labelled, facts in described:
+                labelled = axes.user_axes(labelled, title)
+                # A user's model fits one data set.
+                if digest(labelled) not in cells and facts["dataset"] == described[0][2]["dataset"]:
+                    facts = facts | {"method": title, "objective": title, "members": None}
+                    cells[digest(labelled)] = cell = self._cell(layers, models, labelled, facts)
+                    self.users_data |= set() if cell.absent else {datasets.describe(layers.settle().dataset)}
         return Measured(kind=experiment.kind, outputs=experiment.outputs, cells=list(cells.values()))
+
+    def _columns(self, taken: set[str]) -> dict[str, list[UserModel]]:
+        """Only a NAME that is repeated makes models the seeds of one column."""
+        groups: dict[str, list[UserModel]] = defaultdict(list)
+        for model in self.models:
+            groups[model.title or model.info.id].append(model)
+        names = [models[0].name() for models in groups.values()]
+        reserved = {name.lower() for name in (*taken, *OBJECTIVES, "c1", "lotos")}
+        return {
+            f"{name} (yours, {models[0].info.id[:4]})"
+            if name.lower() in reserved or names.count(name) > 1
+            else name: models
+            for name, models in zip(names, groups.values(), strict=True)
+        }
 
     def _cell(self, layers: Layers, seeds: Sequence[Subject], labelled: dict[str, str], facts: dict[str, Any]) -> Cell:
         if layers.is_left_out():
@@ -156,3 +179,15 @@ class Planner:
 
 def _plain(values: Values) -> Values:
     return {plain_key(key): value for key, value in values.items()}
+
+
+def _buildable(points: list[tuple[Layers, list[str]]]) -> list[tuple[Layers, list[str], Recipe]]:
+    """A method that was swapped in may need more members than some cells have. Those are left out."""
+    buildable = []
+    for layers, own in points:
+        try:
+            buildable.append((layers, own, layers.recipe()))
+        except TooFewMembersError:
+            if "members" in layers.forced or "method" not in layers.forced:
+                raise
+    return buildable

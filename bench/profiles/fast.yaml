@@ -1,13 +1,16 @@
-# The papers' networks on a short schedule, for one GPU.
+# The papers' networks on a short schedule, for one GPU. Without batch norm, SGD is slow to start on them.
 settings:
   seeds: 1
   surrogate_seeds: 1
-  images: 2000
-  epochs: 18
-  lr: 0.05
+  images: 1000
+  epochs: 24
+  optimiser: adam
+  lr: 0.001
+  weight_decay: 0
   decay: linear
+  logit_scale: 64
 cases:
   - when: {costly: true}
     settings: {images: 500}
   - when: {objective: composite}
-    settings: {epochs: 2, lr: 0.01}
+    settings: {epochs: 2}

@@ -65,7 +65,7 @@ def _curves(output: Output, shown: Sequence[Observation]) -> Figure:
             each
         )
     styles: dict[str, dict[str, Any]] = {}
-    figure, panels = _panels(len(lines), 3, 0.5)
+    figure, panels = _panels(len(lines), 2 if len(lines) == 4 else 3, 0.5)
     for panel, ((metric, *title), series) in zip(panels, lines.items(), strict=True):
         for name, points in series.items():
             colour = _colour(points[0])
@@ -84,7 +84,12 @@ def _curves(output: Output, shown: Sequence[Observation]) -> Figure:
         text: handle for panel in panels for handle, text in zip(*panel.get_legend_handles_labels(), strict=True)
     }
     figure.legend(
-        handles.values(), handles, loc="outside upper center", ncols=2 * len(panels[:3]), frameon=False, handlelength=3
+        handles.values(),
+        handles,
+        loc="outside upper center",
+        ncols=2 if len(panels) in (1, 4) else 2 * len(panels[:3]),
+        frameon=False,
+        handlelength=3,
     )
     return figure
 

@@ -1,5 +1,6 @@
 """The leaderboard: one table for each set of images and threat."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from statistics import mean
@@ -55,12 +56,13 @@ def _clearly_above(ranked: Sequence[Standing], index: int) -> str:
 
 def _rows(ranked: Sequence[Standing], commands: Mapping[str, str]) -> Iterator[list[Entry]]:
     ranks: dict[tuple[int, float], int] = {}
+    names = Counter(each.contestant.name for each in ranked)
     for index, each in enumerate(ranked):
         rank, seeds = ranks.setdefault(each.score, index + 1), len(each.attacked or each.contestant.seeds)
         origin = "official" if each.corruption("official") else "regenerated"
         yield [
             Entry(str(rank), {"": rank}) if each.robust else Entry("-"),
-            Entry(each.contestant.name),
+            Entry(each.contestant.name + f" #{each.contestant.family[:6]}" * (names[each.contestant.name] > 1)),
             Entry(", ".join(sorted(each.contestant.profiles))),
             Entry(str(seeds), {"": seeds}),
             _entry(each.robust, "robust_accuracy", commands),

@@ -9,7 +9,7 @@ from bench.results.observations import Observation
 from bench.results.runs import Output, Run
 from bench.results.statistics import Estimate
 
-DERIVED_AXES = ("objective", "modifier", "final", "group", "epoch", "radius")
+DERIVED_AXES = ("objective", "modifier", "final", "group", "epoch", "radius", "corruption")
 LEGEND = "Mean ± standard deviation over training seeds (if several), [95% interval over images]; rates in percent."
 NAMED_IN_LABELS = ("eps", "members", "k", "mal", "batch_norm", "clip_pairs")
 
@@ -42,7 +42,7 @@ def separating_axes(shown: Sequence[Observation], placed: Sequence[str]) -> list
     extra: list[str] = []
 
     def places(*more: str) -> int:
-        return len({tuple(each.axes.get(axis) for axis in (*placed, *extra, *more)) for each in shown if each.estimate})
+        return len({tuple(each.axes.get(axis) for axis in (*placed, *extra, *more)) for each in shown})
 
     for axis in dict.fromkeys(axis for each in shown for axis in each.axes if axis not in DERIVED_AXES):
         if places(axis) > places():

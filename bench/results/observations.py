@@ -146,7 +146,7 @@ def _ratios(observed: Sequence[Observation]) -> Iterator[Observation]:
     ) -> Iterator[Observation]:
         candidates = [o for o in observed if o.axes.get("metric") == of and o.estimate]
         for each in candidates:
-            wanted = {key: each.facts.get(key) for key in ("method", "arch", "dataset", "members")} | to(each.facts)
+            wanted = {key: each.facts.get(key) for key in ("method", "members", "swept")} | to(each.facts)
             base = next((o for o in candidates if wanted.items() <= o.facts.items()), None)
             if base and base is not each and base.estimate and each.estimate:
                 ratio = each.estimate.relative_to(base.estimate, less)

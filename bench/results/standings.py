@@ -1,6 +1,6 @@
 """What the records say about each model, gathered by the images and threat that it faced."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -22,6 +22,7 @@ from bench.results.statistics import Estimate, Rate
 from bench.results.store import Store
 
 M = TypeVar("M", bound=Measurement)
+T = TypeVar("T", BlackBoxRecord, TransferRecord)
 STRONG_ATTACKS = {"cascade", "autoattack"}
 STANDARD_SURROGATES = ("Orig,", "C=1,")
 
@@ -52,6 +53,7 @@ class Contestant:
     """One model, with its measurements by training seed."""
 
     name: str
+    family: str
     seeds: dict[tuple[str, str], list[Measurement]] = field(default_factory=lambda: defaultdict(list))
     trainings: list[TrainingRecord] = field(default_factory=list)
     profiles: set[str] = field(default_factory=set)
@@ -62,7 +64,14 @@ class Contestant:
         for kinds in (WhiteBoxRecord, (BlackBoxRecord, TransferRecord)):
             attacked = [record for record in records if isinstance(record, kinds)]
             if attacked:
-                return {Arena(_by_content(r.data), r.attack.norm, r.attack.radii[-1]) for r in attacked}
+                # A suite's inner radii serve only its AUC; those of `bench eval` were all asked for.
+                radii = ((r, r.attack.radii if r.command else r.attack.radii[-1:]) for r in attacked)
+                return {
+                    Arena(_by_content(r.data), r.attack.norm, eps)
+                    for r, own in radii
+                    for eps in own
+                    if eps or len(own) == 1
+                }
         return {Arena(_by_content(record.data), "", 0) for record in records}
 
 
@@ -74,6 +83,18 @@ def _figure(by_seed: Sequence[Sequence[M]], rate: Callable[[Sequence[M]], Rate])
     if not kept:
         return None
     return Figure(Estimate.of_rates([rate(records) for records in kept]), [r for records in kept for r in records])
+
+
+def _alike(by_seed: Sequence[Sequence[T]]) -> list[list[T]]:
+    """Only the records of the longest attack, and of one kind of surrogate: the one that is met most."""
+
+    def kind(record: T) -> tuple[int, str, str]:
+        network = record.source.name.partition(",")[2] if isinstance(record, BlackBoxRecord) else ""
+        return record.attack.options["steps"], network, record.attack.model_dump_json()
+
+    counts = Counter(kind(record) for records in by_seed for record in records)
+    chosen = max(counts, key=lambda each: (each[0], counts[each], each), default=None)
+    return [[record for record in records if kind(record) == chosen] for records in by_seed]
 
 
 @dataclass(frozen=True)
@@ -129,16 +150,17 @@ class Standing:
         return _figure(records, lambda records: Rate.of(records[0].clean == records[0].labels))
 
     def black_box(self) -> Figure | None:
+        by_seed = self._by_seed(
+            BlackBoxRecord, lambda r: self._at_threat(r) and r.source.name.startswith(STANDARD_SURROGATES)
+        )
         return _figure(
-            self._by_seed(
-                BlackBoxRecord, lambda r: self._at_threat(r) and r.source.name.startswith(STANDARD_SURROGATES)
-            ),
+            _alike(by_seed),
             lambda records: Rate.joined([metrics.black_box_rates(r)["black_box_accuracy"] for r in records]),
         )
 
     def t_rate(self) -> Figure | None:
         by_seed = self._by_seed(TransferRecord, lambda record: self._at_threat(record) and record.targets is None)
-        return _figure(by_seed, lambda records: metrics.transfer_rates(records[0])["t_rate"])
+        return _figure(_alike(by_seed), lambda records: metrics.transfer_rates(records[0])["t_rate"])
 
     def corruption(self, origin: str) -> Figure | None:
         by_seed = self._by_seed(CorruptionRecord, lambda record: record.origin == origin)
@@ -159,14 +181,16 @@ def standings(stores: Iterable[Store]) -> dict[Arena, list[Standing]]:
     for store in stores:
         for record in store.records():
             if record.model.epoch is None and not (hasattr(record, "attack") and record.attack.protocol != "pixel"):
-                contestant = contestants.setdefault(record.model.family, Contestant(record.model.name))
+                contestant = contestants.setdefault(
+                    record.model.family, Contestant(record.model.name, record.model.family)
+                )
                 contestant.profiles.add(store.profile)
                 if isinstance(record, TrainingRecord):
                     contestant.trainings.append(record)
                 else:
                     contestant.seeds[record.model.id, record.model.weights].append(record)
     entered = defaultdict(list)
-    for contestant in sorted(contestants.values(), key=lambda contestant: contestant.name):
+    for contestant in sorted(contestants.values(), key=lambda contestant: (contestant.name, contestant.family)):
         for arena in contestant.arenas():
             entered[arena].append(Standing(contestant, arena))
     return {arena: sorted(entered[arena], key=lambda each: each.score) for arena in sorted(entered, key=Arena.order)}

@@ -48,11 +48,9 @@ experiments:
         metrics: [robust_accuracy]
         x: radius
         columns: [attack]
-        only: {attack: [PGD-7, Worst case]}
       - name: auc-by-radius
         title: AUC(eps) against the radius
         form: curves
         metrics: [auc]
         x: radius
         columns: [attack]
-        only: {attack: [PGD-7, Worst case]}

@@ -25,9 +25,10 @@ experiments:
       eps: 0.008
     outputs:
       - name: small-radius
-        title: The same at a fifth of the radius
+        title: A second radius
+        rows: [eps, model]
         metrics: [member_robust, member_robust_if_correct, t_rate]
       - name: small-radius-curves
-        title: Over training, at a fifth of the radius
+        title: A second radius, over training
         form: curves
         metrics: [member_accuracy, member_robust_if_correct, t_rate]

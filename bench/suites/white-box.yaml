@@ -13,8 +13,8 @@ experiments:
   - kind: white-box
     settings: {eps: [0.04, 8/255, 0.008], attack: cascade, images: all}
     outputs:
-      - name: cascade
-        title: Robust accuracy under cascade on the whole test set, as on the leaderboard
+      - name: whole-test-set
+        title: Robust accuracy at further radii, for the leaderboard
         metrics: [accuracy, robust_accuracy]
-        rows: [metric, eps]
+        rows: [metric, eps, attack]
         columns: [model]

@@ -7,6 +7,8 @@ from helpers import CPU, THREATS, distance_to_boundary, explicit_matrix, linear_
 import attacks
 import bench
 from attacks.hardware import seeded
+from bench.plan import files
+from bench.plan.settings import Layers
 from zoo import checkpoints
 from zoo.data import datasets
 from zoo.methods.catalog import build
@@ -80,3 +82,17 @@ def test_resumed_training_equals_an_uninterrupted_one(tmp_path, monkeypatch):
         train(wanted, GPU)
         weights.append(checkpoints.load(wanted.key).state_dict())
     torch.testing.assert_close(*weights, rtol=0, atol=0)
+
+
+def test_speed_figures(cifar):
+    """Printed, never asserted. The models learn, so the timings are of real work."""
+    images, model = datasets.load(datasets.describe("cifar10"), "train"), None
+    for method in ("lotos", "orig"):
+        run = Trainer(Layers(files.profile("fast"), {}, {"method": method, "epochs": 3}).recipe(), images, [], GPU)
+        log = [run.run_epoch(epoch) for epoch in range(3)]
+        print(f"\n{method}, 3 x ResNet-18: {log[-1].seconds:.2f} s an epoch")
+        assert min(log[-1].accuracy) > 0.4
+        model = run.step.model.members[0]
+    for eps in ("8/255", "1/255"):
+        (result,) = bench.evaluate(model, cifar.pixels, cifar.labels, eps=eps).results
+        print(f"cascade, ResNet-18, 10,000 images, {eps}: {result.seconds:.1f} s, {result.robust} survive")

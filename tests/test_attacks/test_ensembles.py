@@ -1,6 +1,7 @@
 """Ensembles in every form, MORA, and masked gradients."""
 
 import copy
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -47,6 +48,23 @@ def test_members_and_combiner_of_an_opaque_ensemble_are_found(ensemble, few, mod
     for found, member in zip(victim.members(), ensemble.members, strict=True):
         torch.testing.assert_close(found.decide(few[0]), member(few[0]).detach(), atol=1e-4, rtol=1e-4)
         assert len(found.members()) == 1
+
+
+def test_members_that_take_keywords_and_return_objects(ensemble, few):
+    class Wrapped(nn.Module):
+        def __init__(self, inner):
+            super().__init__()
+            self.inner = inner
+
+        def forward(self, *, pixel_values):
+            return SimpleNamespace(logits=self.inner(pixel_values))
+
+    class Summed(nn.ModuleDict):
+        def forward(self, images):
+            return sum(member(pixel_values=images).logits for member in self.values())
+
+    model = Summed({str(number): Wrapped(member) for number, member in enumerate(ensemble.members)})
+    torch.testing.assert_close(Victim(model, few[0]).members()[2].decide(few[0]), ensemble.members[2](few[0]).detach())
 
 
 def test_list_and_module_give_the_same_figures(ensemble, few):

@@ -190,9 +190,61 @@ def test_stand_in_searches_and_the_model_decides():
     summary = bench.evaluate(Sealed(model), images, labels, "pgd", eps=EPS, stand_in=scaled(model, 2))
     assert summary.results[0].survivors.tolist() == truth(model, images, labels)
     assert summary.results[0].forward_passes < 200 * len(images)
-    other = linear_problem(seed=1)[0]
-    misled = bench.evaluate(model, images, labels, "pgd", eps=EPS, stand_in=other)
-    assert misled.robust_accuracy > summary.robust_accuracy
+    with pytest.raises(InputError, match="give it its weights"):
+        bench.evaluate(model, images, labels, "pgd", eps=EPS, stand_in=scaled(model, -1))
+
+
+def test_libraries_too_let_the_model_decide():
+    model, images, labels = linear_problem(count=16)
+    biased = copy.deepcopy(model)
+    biased[1].bias.data[0] += 0.5  # the same gradients, and another boundary
+    summary = bench.evaluate(model, images, labels, "autoattack", eps=EPS, stand_in=biased)
+    assert summary.results[0].survivors.tolist() == truth(model, images, labels)
+
+
+class TwoHeads(nn.Module):
+    def __init__(self, first, second):
+        super().__init__()
+        self.trunk, self.heads = nn.Linear(48, 49), nn.ModuleList([nn.Linear(49, 2), nn.Linear(49, 2)])
+        self.trunk.weight.data, self.trunk.bias.data = torch.eye(49, 48), torch.zeros(49)
+        for head, layer in zip(self.heads, (first, second), strict=True):
+            head.weight.data, head.bias.data = nn.functional.pad(layer.weight.data, (0, 1)), layer.bias.data
+
+    def forward(self, images):
+        return sum(head(self.trunk(images.flatten(1))).softmax(1) for head in self.heads) / 2
+
+
+def test_one_of_several_heads_is_not_taken_for_the_model():
+    model, images, labels = linear_problem()
+    decoy = copy.deepcopy(model[1])
+    decoy.weight.data += 1e-2 * torch.linspace(-1, 1, 48) * torch.tensor([[1], [-1]])
+    assert Victim(TwoHeads(model[1], decoy), images).anatomy.parts[0].head is None
+    assert bench.evaluate(TwoHeads(model[1], model[1]), images, labels, eps=EPS).results[0].survivors.tolist() == truth(
+        model, images, labels
+    )
+
+
+class Switching(nn.Module):
+    def __init__(self, members):
+        super().__init__()
+        self.members = nn.ModuleList(members)
+
+    def forward(self, images):
+        return random.choice(self.members)(images)
+
+
+def test_ensemble_that_picks_a_member_at_random():
+    model, images, labels = linear_problem(count=16)
+    summary = bench.evaluate(Switching([model, copy.deepcopy(model)]), images, labels, "fgsm", eps=EPS)
+    assert summary.results[0].survivors.tolist() == truth(model, images, labels)
+    assert "randomised" in summary.warnings[0]  # though its answers never vary
+
+
+def test_a_closure_over_a_network_in_training_mode_is_refused_before_it_changes():
+    network = Awkward("none").train()
+    with pytest.raises(InputError, match=r"call \.eval\(\)"):
+        bench.evaluate(lambda x: network(x), torch.rand(2, 3, 32, 32), [0, 1], eps=EPS)
+    assert network.norm.num_batches_tracked == 0
 
 
 def test_images_made_elsewhere_join_the_worst_case():

@@ -140,6 +140,22 @@ def test_results_are_reused_until_something_changes(evaluate):
         assert records() == count
 
 
+def test_code_from_other_folders_and_configurations_are_in_the_key(evaluate):
+    Path("src").mkdir()
+    code = FACTORY.replace(
+        "return nn.Seq", "import sys\n    sys.path.append('src')\n    import far\n    return far.Net"
+    ).replace("uential", "")
+    Path("net.py").write_text(code)
+    net = "import json, pathlib, torch\nclass Net(torch.nn.Sequential):\n"
+    net += "    def __init__(self, *layers):\n        super().__init__(*layers)\n"
+    net += "        self.config = json.loads(pathlib.Path('config.json').read_text())\n"
+    for count, (comment, config) in enumerate([("", "[1]"), ("# edited", "[1]"), ("# edited", "[2]")], 1):
+        Path("src/far.py").write_text(net + comment)
+        Path("config.json").write_text(config)
+        assert evaluate().summary == evaluate().summary
+        assert len(list(Path("results/eval/records").iterdir())) == count
+
+
 def test_moving_the_folder_loses_nothing(evaluate, tmp_path, monkeypatch):
     first = evaluate().summary
     monkeypatch.chdir(tmp_path.rename(tmp_path.with_name("moved é")))

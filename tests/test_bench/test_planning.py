@@ -4,25 +4,27 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from helpers import recipe
+from helpers import linear_problem, recipe
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from attacks import InputError
 from bench import parsing
 from bench.checks import claims
+from bench.jobs.subjects import UserModel
 from bench.jobs.training import TrainingLog
 from bench.plan import files
 from bench.plan.planner import Planner
 from bench.results import published
 from bench.results.store import Store
 from zoo.methods.catalog import Method
+from zoo.user_models import Loaded
 
 seeded = settings(derandomize=True, deadline=None, max_examples=50, database=None)
 
 
-def plan(suite="transferability", profile="demo", protocol="pixel", **forced):
-    planner = Planner(profile, protocol, forced, [], Store(Path("nowhere")))
+def plan(suite="transferability", profile="demo", protocol="pixel", models=(), **forced):
+    planner = Planner(profile, protocol, forced, models, Store(Path("nowhere")))
     with pytest.MonkeyPatch.context() as patch:
         patch.delenv("BENCH_OFFLINE")  # planning reads no data, but plans only what could be fetched
         return planner, [planner.plan(name) for name in (files.SUITES if suite == "all" else [suite])]
@@ -115,6 +117,28 @@ def test_set_sweeps_replaces_and_is_never_stood_in_for():
     assert {r.network.archs[0].name for r in recipes(planner)} == {"resnet20"}
     assert run.name != "transferability"
     assert plan(mal="0.1")[1][0].experiments[0].cells[2].facts["mal"] == 0.1
+
+
+def test_users_columns_stay_apart_and_on_one_data_set():
+    def model(seed, title=None):
+        return UserModel(title=title, given=Loaded(linear_problem(seed=seed)[0], "model.py:build", []))
+
+    planner, (run,) = plan("black-box", "quick", models=[model(0), model(1), model(2, "LOTOS")])
+    cells = [cell for cell in run.experiments[2].cells if cell.facts["arch"] == "resnet18"]
+    assert len({cell.axes["model"] for cell in cells}) == 6
+    assert {len(cell.records) for cell in cells} == {1}
+    assert {spec.source.name for spec in planner.users_data} == {"cifar10"}
+
+
+def test_a_swapped_in_method_skips_cells_with_too_few_members():
+    (run,) = plan("ensemble-size", method="trs+lotos")[1]
+    assert [cell.facts["members"] for cell in run.experiments[0].cells] == [3, 9]
+    assert plan("robust-ensembles", method="lotos")[1][0].experiments
+
+
+def test_surrogates_keep_their_own_labels():
+    (run,) = plan("radii", surrogates=["c1", "adv+c1"])[1]
+    assert {cell.axes["surrogates"] for cell in run.experiments[0].cells} == {"C=1", "Adv+C=1"}
 
 
 @pytest.mark.parametrize(

@@ -89,6 +89,28 @@ def test_users_models_are_columns_and_repeated_names_are_seeds(cli, ensemble):
     assert "does not fit digits" in cli(*RADII, "--model", "other.py:net").err
 
 
+def test_swept_cells_keep_their_own_place_and_base(cli):
+    swept = [
+        "--set",
+        "method=orig",
+        "--set",
+        "eps=0.1,0.3",
+        "--set",
+        "dataset=digits,cifar100",
+        "--set",
+        "epoch_steps=30",
+    ]
+    assert cli("run", "--suite", "ensemble-size", *TINY, *swept, "--workers", 1).status == 0
+    with next(Path("reports").rglob("table-2.csv")).open() as file:
+        rows = list(csv.DictReader(file))
+    assert {row["members=9"] for row in rows if row["Dataset"] == "CIFAR-100"} == {"not run"}
+    for eps in ("eps=0.1", "eps=0.3"):
+        plain, gain, _ = (row for row in rows if (row["Dataset"], row["Eps"]) == ("digits", eps))
+        assert float(gain["members=9"]) == pytest.approx(
+            100 * float(plain["members=9"]) / float(plain["members=3"]) - 100, abs=0.01
+        )
+
+
 def test_absent_data_is_not_run(cli):
     result = cli("run", "--suite", "radii", "--profile", "quick")
     assert (result.status, "not run" in result.out, "BENCH_OFFLINE" in result.out) == (0, True, True)

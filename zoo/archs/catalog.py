@@ -5,9 +5,12 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+import torch
 from torch import nn
 
 from attacks.errors import InputError, unknown
+from attacks.hardware import seeded
+from attacks.models.copies import Classifier
 from zoo import user_code
 from zoo.archs.convnet import convnet
 from zoo.archs.dla import dla
@@ -41,21 +44,26 @@ def find(reference: str) -> Source:
     """A built-in architecture, or a user's `file.py:factory`."""
     if ":" in reference:
         place, _, factory = reference.rpartition(":")
-        version = user_code.UserCode.locate(place).version()
+        with seeded(0):
+            _, version = user_code.call_factory(reference)
         return Source(name=f"{Path(place).name}:{factory}", version=version, location=user_code.absolute(reference))
     if plain_name(reference) not in ARCHS:
         raise unknown("architecture", reference, ARCHS)
     return Source(name=plain_name(reference))
 
 
-def _network(arch: Source, style: Style) -> nn.Module:
+def _network(arch: Source, style: Style, shape: tuple[int, ...]) -> nn.Module:
     if not arch.version:
         return ARCHS[arch.name](style)
     if arch.location is None:
         raise InputError(f"this model is built by your own code: name its file, as in {arch.name} --weights CHECKPOINT")
-    network = user_code.call_factory(arch.location)
+    network, _ = user_code.call_factory(arch.location)
     if not isinstance(network, nn.Module):
         raise InputError(f"{arch.name} returns a {type(network).__name__}: an architecture is one torch module")
+    if (classes := Classifier(network, torch.zeros(2, *shape), logits=False).classes) < style.classes:
+        raise InputError(
+            f"{arch.name} returns {classes} classes, but the data has {style.classes}: widen its last layer"
+        )
     return network
 
 
@@ -67,7 +75,7 @@ def fresh_members(recipe: Recipe) -> list[nn.Module]:
         nn.Sequential(
             OrderedDict(
                 standardise=Standardise(data.mean, data.std),
-                net=_network(arch, style),
+                net=_network(arch, style, data.shape),
                 scale=Scale(network.logit_scale),
             )
         )

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from attacks.losses import pick, without
 from attacks.options import Amount
-from zoo.methods.interface import Batch, Members, Terms, Traits
+from zoo.methods.interface import Batch, Members, Terms, Traits, logits_of
 
 TRAITS = Traits(min_members=2)
 
@@ -20,7 +20,7 @@ def _log_det(matrices: Tensor) -> Tensor:
 
 
 def loss(members: Members, batch: Batch, *, alpha: Amount = 2.0, beta: Amount = 0.5) -> Terms:
-    logs = torch.stack([member(batch.images) for member in members], 1).log_softmax(2)
+    logs = torch.stack(logits_of(members, batch.images), 1).log_softmax(2)
     mean = logs.exp().mean(1)
     entropy = -(mean * (mean + 1e-20).log()).sum(1)
     # Unit rows of wrong-class probabilities, in double precision since the ridge is near float32's limit.

@@ -41,10 +41,10 @@ def _built_in(name: str) -> Objective:
 
 
 @cache
-def _from_file(code: UserCode, version: str) -> Objective:
+def _from_file(code: UserCode, _version_before_import: str) -> Objective:
     with code.imported() as module:
-        source = Source(name=code.file.stem, version=version, location=str(code.file))
-        return Objective(source, Traits(), attribute(module, "loss"))
+        loss = attribute(module, "loss")
+    return Objective(Source(name=code.file.stem, version=code.version(), location=str(code.file)), Traits(), loss)
 
 
 def find(reference: str) -> Objective:

@@ -12,11 +12,14 @@ Built-in methods may add:
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+
+from zoo.streams import beside
 
 Members = Sequence[nn.Module]
 Terms = dict[str, Tensor]
@@ -55,6 +58,12 @@ class Request:
     def member_seed(self, index: int) -> int:
         """A seed that no ensemble has, and that does not depend on the number of members."""
         return 10_000 * (self.seed + 1) + index
+
+
+def logits_of(members: Members, images: Tensor) -> list[Tensor]:
+    """On a GPU the members run side by side, since one alone leaves much of it idle."""
+    joins = [beside(images.device, partial(member, images), f"member {i}") for i, member in enumerate(members)]
+    return [join() for join in joins]
 
 
 def summed_cross_entropy(members: Members, images: Tensor, labels: Tensor) -> Tensor:

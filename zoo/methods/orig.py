@@ -1,9 +1,13 @@
 """Plain training: every member minimises its own cross-entropy on the same batch."""
 
-from zoo.methods.interface import Batch, Members, Terms, Traits, summed_cross_entropy
+import torch
+import torch.nn.functional as F
+
+from zoo.methods.interface import Batch, Members, Terms, Traits, logits_of
 
 TRAITS = Traits()
 
 
 def loss(members: Members, batch: Batch) -> Terms:
-    return {"cross_entropy": summed_cross_entropy(members, batch.images, batch.labels)}
+    losses = [F.cross_entropy(logits, batch.labels) for logits in logits_of(members, batch.images)]
+    return {"cross_entropy": torch.stack(losses).sum()}

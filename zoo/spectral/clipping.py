@@ -34,7 +34,7 @@ def deflation(stack: Stack, patches: Tensor, plain: Tensor, gains: Tensor | None
         share = excess / _outer_size(response, patches).clamp_min(1e-20)
         scaled = response * share[..., None, None, None]
         return lambda: _subtract_outer(stack, scaled, patches)
-    slope = (response * plain).sum(3) / stack.spreads()
+    slope = (response * plain).sum(3) / stack.spreads
     change = slope * (excess / slope.square().sum((2, 3)).clamp_min(1e-20))[..., None, None]
     return lambda: stack.gammas.sub_(change)
 

@@ -48,7 +48,7 @@ def penalty(
     slopes = responses * (weights * (lengths > mal) / lengths.clamp_min(1e-20))[:, :, :, None, :, None, None]
     scales = []
     if gains is not None:
-        scales = stack.as_channels((slopes * plain).sum((2, 4, 5)) / stack.spreads())
+        scales = stack.as_channels((slopes * plain).sum((2, 4, 5)) / stack.spreads)
         slopes = slopes * gains[:, :, None]
     kernels = torch.einsum("lmngkpo,lngkpd->lmgod", slopes, patches).contiguous()
     return value, stack.as_weights(kernels) + scales

@@ -93,12 +93,12 @@ class Stack:
         height, width = self.roles[0][0].module.weight.shape[2:]
         return [matrix.view(len(matrix), height, width, -1).permute(0, 3, 1, 2) for matrix in matrices]
 
-    def spreads(self) -> Tensor:
-        return (self.variances + self.epsilons).sqrt()
-
     def gains(self) -> Tensor | None:
         """What batch norm in evaluation mode multiplies each output channel by, shaped like responses."""
-        return (self.gammas / self.spreads())[:, :, :, None, None] if self.paired else None
+        if not self.paired:
+            return None
+        self.spreads = (self.variances + self.epsilons).sqrt()  # kept, as a forward pass may be moving the variances
+        return (self.gammas / self.spreads)[:, :, :, None, None]
 
     def random_vectors(self, k: int) -> Tensor:
         shape = (*self.weights.shape[:2], k, self.pixels, self.channels)

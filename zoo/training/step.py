@@ -15,7 +15,7 @@ from zoo.methods.interface import Batch, Terms
 from zoo.recipe import Recipe
 from zoo.spectral.control import SpectralControl
 from zoo.spectral.layers import require_clippable
-from zoo.training.streams import beside
+from zoo.streams import beside
 
 # On smaller images a processor spends more on converting to bfloat16 than it saves.
 WORTH_BFLOAT16 = 16 * 16

@@ -21,8 +21,8 @@ from zoo.data.augment import TrainingSet
 from zoo.data.images import Images
 from zoo.methods.catalog import build
 from zoo.recipe import Epoch, Recipe, Schedule
+from zoo.streams import captured
 from zoo.training.step import Step
-from zoo.training.streams import captured
 
 WARM_UP_SHARE = 0.15
 WATCHED_IMAGES = 1000

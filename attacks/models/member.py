@@ -1,0 +1,50 @@
+"""One member of an opaque ensemble, on its own."""
+
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from attacks.models.copies import clone, intercept
+
+
+class _ReachedError(Exception):
+    """Ends the ensemble's forward pass, with the arguments that it prepared for the member."""
+
+
+def _stop(_forward: Callable[..., Any], *args: Any, **kwargs: Any) -> None:
+    raise _ReachedError(args, kwargs)
+
+
+class _Once:
+    """Repeats a member's first answer, which costs nothing and has the form that the ensemble expects."""
+
+    answer: Any = None
+
+    def __call__(self, forward: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        if self.answer is None:
+            self.answer = forward(*args, **kwargs)
+        return self.answer
+
+
+class Member(nn.Module):
+    """The member called `name`, behind whatever preprocessing the ensemble applies for it."""
+
+    def __init__(self, model: nn.Module, names: list[str], name: str, sample: Tensor) -> None:
+        super().__init__()
+        self.member = model.get_submodule(name)
+        # Not a submodule, or the other members would be found in it again.
+        self.shell = SimpleNamespace(model=clone(model))
+        for each in names:
+            intercept(self.shell.model.get_submodule(each), _stop if each == name else _Once())
+        with torch.no_grad():
+            self(sample[:1])  # answers for one image broadcast over any batch
+
+    def forward(self, images: Tensor) -> Any:
+        try:
+            self.shell.model(images)
+        except _ReachedError as reached:
+            args, kwargs = reached.args
+        return self.member(*args, **kwargs)
