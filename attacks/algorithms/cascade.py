@@ -96,13 +96,15 @@ class _Contest:
         self.spread = outputs.members.std(2).median().clamp_min(1e-12)
 
     def _leads(self, scores: Tensor, members: Tensor, labels: Tensor, rivals: Tensor) -> Tensor:
+        overall = pick(scores, labels)[:, None] - scores.gather(1, rivals)
         if self.combine == "logits":
-            return pick(scores, labels)[:, None] - scores.gather(1, rivals)
+            return overall
         # Pooled probabilities stall once one member is fooled. What counts is the member that tips the balance.
         count = members.shape[1]
         leads = pick(members, labels)[..., None] - members.gather(2, rivals[:, None].expand(-1, count, -1))
         if self.combine == "softmax":
-            return leads.sort(1).values[:, (count - 1) // 2]
+            # Among timid members, though, one bold one can tip it alone.
+            return leads.sort(1).values[:, (count - 1) // 2].minimum(4 * overall)
         return leads.amin(1).maximum(leads.amin(2).sort(1).values[:, (count - 1) // 2, None]) + 0.01 * leads.mean(1)
 
     def _left(self) -> Tensor:

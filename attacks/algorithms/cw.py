@@ -1,5 +1,7 @@
 """Carlini & Wagner's l2 attack (2017)."""
 
+import math
+
 import torch
 from pydantic import PositiveInt
 from torch import Tensor
@@ -9,6 +11,9 @@ from attacks.errors import InputError
 from attacks.models.victim import Model, Victim
 from attacks.options import Amount
 from attacks.threats import L2, TINY, Threat, per_image
+
+# The share of tanh's range that covers the box. With all of it, as in the paper, black and white pixels cannot move.
+SPAN = 0.9
 
 
 def cw(
@@ -48,7 +53,8 @@ def cw(
 
 
 def _descend(search: Search, state: State, steps: int, kappa: float, lr: float) -> None:
-    state.free = torch.atanh(0.999999 * (2 * state.clean.clamp(0, 1) - 1))
+    state.free = torch.atanh(SPAN * (2 * state.clean.clamp(0, 1) - 1))
+    limit = math.atanh(SPAN)
     state.mean, state.square = torch.zeros_like(state.free), torch.zeros_like(state.free)
     state.winner, state.winner_distance = state.clean, torch.full_like(state.weight, torch.inf)
     for step in search.climb(state, closeness, steps, feasible=False):
@@ -62,9 +68,9 @@ def _descend(search: Search, state: State, steps: int, kappa: float, lr: float) 
 
         pull = per_image(state.weight * (state.margin >= -kappa))
         gradient = (state.point - state.clean).mul_(2).addcmul_(state.gradient, -pull)
-        gradient *= (1 - state.free.tanh().square_()).div_(2)
+        gradient *= (1 - state.free.tanh().square_()).div_(2 * SPAN)
         state.mean.lerp_(gradient, 0.1)
         state.square.lerp_(gradient.square_(), 0.001)
         spread = (state.square / (1 - 0.999 ** (step + 1))).sqrt_().add_(1e-8)
         state.free.addcdiv_(state.mean, spread, value=-lr / (1 - 0.9 ** (step + 1)))
-        state.point = state.free.tanh().add_(1).div_(2)
+        state.point = state.free.clamp_(-limit, limit).tanh().div_(2 * SPAN).add_(0.5).clamp_(0, 1)

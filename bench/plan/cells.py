@@ -34,9 +34,9 @@ def _attack(layers: Layers, settings: Settings, increments: int = 1) -> AttackPl
 
 def _transfer(layers: Layers, settings: Settings, model: Subject) -> list[Job]:
     selection, attack = selection_of(settings), _attack(layers, settings)
-    earlier = (
-        [ZooModel(model.recipe, epoch) for epoch in model.recipe.snapshots[:-1]] if isinstance(model, ZooModel) else []
-    )
+    earlier = []
+    if layers.over_training and isinstance(model, ZooModel):
+        earlier = [ZooModel(model.recipe, epoch) for epoch in model.recipe.snapshots[:-1]]
     jobs: list[Job] = [Transfer(snapshot, selection, attack) for snapshot in [*earlier, model]]
     return [*jobs, Transfer(model, selection, attack, targeted=True)] if settings.targeted else jobs
 

@@ -103,12 +103,18 @@ class Planner:
         if (count := sum(prod(map(len, sweep.values())) for sweep in sweeps)) > MAX_CELLS:
             raise InputError(f"an experiment expands to {count} cells, above the limit of {MAX_CELLS}: sweep less")
         points = []
+        over_training = any((output.form, output.x) == ("curves", "epoch") for output in experiment.outputs)
         for (values, variant), sweep in zip(grids, sweeps, strict=True):
             for chosen in product(*sweep.values()):
                 point: dict[str, Any] = values | dict(zip(sweep, chosen, strict=True))
                 asked = {key: value for key, value in point.items() if key not in self.forced}
                 forced = {key: point[key] for key in self.forced}
-                points.append((Layers(self.profile, asked, forced, experiment.kind, self.protocol), [*variant, *sweep]))
+                points.append(
+                    (
+                        Layers(self.profile, asked, forced, experiment.kind, self.protocol, over_training),
+                        [*variant, *sweep],
+                    )
+                )
         return points
 
     def _measure(self, experiment: Experiment, points: list[tuple[Layers, list[str]]]) -> Measured:

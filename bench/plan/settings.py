@@ -69,6 +69,7 @@ class Layers:
     forced: Changes
     kind: str = "training"
     protocol: Protocol = "pixel"
+    over_training: bool = False  # an output draws curves against the epoch
 
     def asked(self, changes: Changes | None = None) -> Settings:
         """Before the profile has its say."""

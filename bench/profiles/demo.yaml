@@ -10,7 +10,7 @@ stand_ins:
     dla: dla-narrow
     resnet18+resnet34: tinynet+resnet18-narrow
     resnet18+resnet34+dla: tinynet+resnet18-narrow+dla-narrow
-radius_scale: {linf: 2.5}
+radius_scale: {linf: 2.5, l1: 0.25}
 settings:
   seeds: 1
   surrogate_seeds: 1

@@ -52,7 +52,7 @@ def _number(text: str | None) -> float | None:
 
 def _panels(count: int, per_row: int, extra_height: float = 0.0) -> tuple[Figure, list[Axes]]:
     rows, columns = math.ceil(count / per_row), min(count, per_row)
-    figure = Figure((PANEL_WIDTH * max(columns, 1.6), PANEL_HEIGHT * rows + extra_height), layout="constrained")
+    figure = Figure((PANEL_WIDTH * max(columns, 2), PANEL_HEIGHT * rows + extra_height), layout="constrained")
     return figure, [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
 
 
@@ -80,6 +80,9 @@ def _curves(output: Output, shown: Sequence[Observation]) -> Figure:
         )
         panel.xaxis.set_major_locator(MaxNLocator(6, integer=output.x != "radius"))
         panel.grid(alpha=0.25)
+        if (alike := next(p for p in panels if p.get_ylabel() == panel.get_ylabel())) is not panel:
+            panel.sharey(alike)
+            panel.autoscale(axis="y")
     handles = {
         text: handle for panel in panels for handle, text in zip(*panel.get_legend_handles_labels(), strict=True)
     }
@@ -160,7 +163,7 @@ def _spectra(output: Output, shown: Sequence[Observation]) -> Figure:
     if not records:
         return _placeholder("missing")
     figure, panels = _panels(12 * len(records), 4)
-    figure.set_size_inches(10, 5.8 * len(records))
+    figure.set_size_inches(10, 6.6 * len(records))
     for record, grid in zip(records, np.array(panels).reshape(-1, 3, 4), strict=True):
         names, epochs, recipe = list(record.log[0].cross_lengths), np.arange(1, len(record.log) + 1), record.recipe
         for row, depth in zip(grid, (0, 0.4, 0.75), strict=True):
@@ -174,10 +177,10 @@ def _spectra(output: Output, shown: Sequence[Observation]) -> Figure:
                     row[layer_owner + 1].plot(epochs, cross[:, layer_owner, member], **style)
             row[0].set(ylabel=f"{name}\nSpectral norm", ylim=(0, 1.15 * max(1, norms.max())))
             for member, panel in enumerate(row[1:]):
-                panel.set(ylabel=f"Member {member + 1} on others' vectors", ylim=row[0].get_ylim())
+                panel.set(ylabel=f"Cross length, member {member + 1}", ylim=row[0].get_ylim())
                 if recipe.lotos:
                     panel.axhline(recipe.lotos.mal, color="grey", linewidth=0.8, label="mal")
-        grid[0, 0].set_title(record.model.name)
+        grid[0, 0].set_title(record.model.name, fontsize=8)
         for panel in grid.flat:
             panel.xaxis.set_major_locator(MaxNLocator(5, integer=True))
         for panel in grid[-1]:

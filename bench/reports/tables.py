@@ -72,7 +72,10 @@ def pivot(run: Run, output: Output, shown: Sequence[Observation], notes: list[st
     return Table(
         output.name,
         output.title,
-        [*(axis.replace("_", " ").capitalize() for axis in row_axes), *(", ".join(column) for column in columns)],
+        [
+            *(axis.replace("_", " ").capitalize() for axis in row_axes),
+            *(", ".join(text for text in column if text != "-") or "-" for column in columns),
+        ],
         [[*map(Entry, row), *(entries.get((row, column), Entry("-")) for column in columns)] for row in keys(row_axes)],
         len(row_axes),
         [legend, *notes],

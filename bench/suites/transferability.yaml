@@ -28,7 +28,3 @@ experiments:
         title: A second radius
         rows: [eps, model]
         metrics: [member_robust, member_robust_if_correct, t_rate]
-      - name: small-radius-curves
-        title: A second radius, over training
-        form: curves
-        metrics: [member_accuracy, member_robust_if_correct, t_rate]
