@@ -58,21 +58,18 @@ class Contestant:
     trainings: list[TrainingRecord] = field(default_factory=list)
     profiles: set[str] = field(default_factory=set)
 
-    def arenas(self) -> set[Arena]:
-        """Those of its white-box attacks; failing that, of its other attacks; failing that, of its corruptions."""
-        records = [record for records in self.seeds.values() for record in records]
-        for kinds in (WhiteBoxRecord, (BlackBoxRecord, TransferRecord)):
-            attacked = [record for record in records if isinstance(record, kinds)]
-            if attacked:
+    def arenas(self) -> list[set[Arena]]:
+        """Those of its white-box attacks, of its other attacks, and of the rest; each only if there are any."""
+        found: list[set[Arena]] = [set(), set(), set()]
+        for record in (record for records in self.seeds.values() for record in records):
+            if isinstance(record, WhiteBoxRecord | BlackBoxRecord | TransferRecord):
                 # A suite's inner radii serve only its AUC; those of `bench eval` were all asked for.
-                radii = ((r, r.attack.radii if r.command else r.attack.radii[-1:]) for r in attacked)
-                return {
-                    Arena(_by_content(r.data), r.attack.norm, eps)
-                    for r, own in radii
-                    for eps in own
-                    if eps or len(own) == 1
-                }
-        return {Arena(_by_content(record.data), "", 0) for record in records}
+                radii = record.attack.radii if record.command else record.attack.radii[-1:]
+                own = {Arena(_by_content(record.data), record.attack.norm, e) for e in radii if e or len(radii) == 1}
+                found[not isinstance(record, WhiteBoxRecord)] |= own
+            else:
+                found[2].add(Arena(_by_content(record.data), "", 0))
+        return [arenas for arenas in found if arenas]
 
 
 def _figure(by_seed: Sequence[Sequence[M]], rate: Callable[[Sequence[M]], Rate]) -> Figure | None:
@@ -189,8 +186,11 @@ def standings(stores: Iterable[Store]) -> dict[Arena, list[Standing]]:
                     contestant.trainings.append(record)
                 else:
                     contestant.seeds[record.model.id, record.model.weights].append(record)
+    # Every model opens the tables of its strongest evidence, and appears in any other that it was measured for.
+    opened = {arena for contestant in contestants.values() for arenas in contestant.arenas()[:1] for arena in arenas}
     entered = defaultdict(list)
     for contestant in sorted(contestants.values(), key=lambda contestant: (contestant.name, contestant.family)):
-        for arena in contestant.arenas():
+        for arena in {arena for arenas in contestant.arenas() for arena in arenas} & opened:
             entered[arena].append(Standing(contestant, arena))
-    return {arena: sorted(entered[arena], key=lambda each: each.score) for arena in sorted(entered, key=Arena.order)}
+    ranked = {arena: sorted(each, key=lambda standing: standing.score) for arena, each in entered.items()}
+    return {arena: ranked[arena] for arena in sorted(ranked, key=lambda a: (ranked[a][0].tier, a.order()))}
