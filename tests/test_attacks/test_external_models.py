@@ -54,8 +54,9 @@ def test_transfer_rates(nets, cifar, name, low, high):
     assert low <= summary.transfer.t_rate <= high
 
 
-@pytest.mark.parametrize(("protocol", "low", "high"), [("pixel", 0, 0), ("as-published", 16, 20)])
+@pytest.mark.parametrize(("protocol", "low", "high"), [("pixel", 0, 0), ("as-published", 13, 22)])
 def test_protocols(nets, cifar, protocol, low, high):
+    """The reference is 18. The last iterate varies with the random start: 15, 17 and 19 for three seeds."""
     plan = AttackPlan.of("pgd", {}, "linf", [0.04], 0, protocol)
     job = WhiteBox(UserModel((f"{nets.__file__}:load_baseline",)), selection(200), plan)
     assert low <= job.measure(0, Context(None, CPU))["robust"].sum() <= high
