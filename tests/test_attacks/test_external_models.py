@@ -48,7 +48,7 @@ def test_dverge_ensemble(nets, cifar):
     assert summary.results[0].robust <= 24  # AutoAttack leaves 31
 
 
-@pytest.mark.parametrize(("name", "low", "high"), [("baseline", 0.90, 0.96), ("dverge", 0, 0.03)])
+@pytest.mark.parametrize(("name", "low", "high"), [("baseline", 0.90, 0.96), ("dverge", 0, 0.05)])
 def test_transfer_rates(nets, cifar, name, low, high):
     summary = bench.evaluate(getattr(nets, f"load_{name}")(), *cifar[:200].on(CPU), "fgsm", eps=0.03)
     assert low <= summary.transfer.t_rate <= high

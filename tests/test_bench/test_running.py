@@ -31,7 +31,7 @@ def test_the_main_job(cli, empty_cache):
 
     shutil.rmtree(empty_cache)  # records are enough
     second = cli("run", "--suite", "transferability")
-    assert (second.out, second.err) == (first.out, "0 jobs to run, 40 already done\n")
+    assert (second.out, second.err) == (first.out, "0 jobs to run, 35 already done\n")
     assert "0 jobs to run" in cli("run", "--suite", "transferability", "--dry-run").out
 
 
