@@ -14,7 +14,8 @@ from helpers import outcomes
 SETTINGS = ["epochs=6", "epoch_steps=25", "images=200", "mal=0.5", "seeds=2"]
 # Imports are paid once: each line on standard input starts `bench` in a forked process.
 LAUNCHER = """
-import os, sys, sklearn.datasets, torch._dynamo, bench.cli, bench.plan.planner, bench.reports.figures
+import os, signal, sys, sklearn.datasets, torch._dynamo, bench.cli, bench.plan.planner, bench.reports.figures
+signal.signal(signal.SIGINT, signal.default_int_handler)  # background shells ignore it
 for _ in sys.stdin:
     if not (child := os.fork()):
         sys.stdout = open(os.devnull, "w")
@@ -33,7 +34,7 @@ def files_in(*folders):
     }
 
 
-@pytest.mark.skipif(os.name == "nt", reason="needs fork")
+@pytest.mark.skipif(not os.environ.get("BENCH_TEST_KILLS"), reason="takes minutes: run `tox -e kills`")
 def test_twenty_kills(cli, monkeypatch):
     arguments = [
         "run",
@@ -60,7 +61,7 @@ def test_twenty_kills(cli, monkeypatch):
             print(file=launcher.stdin, flush=True)
             child = int(launcher.stdout.readline())
             if kill:
-                time.sleep(rng.uniform(0.2, 0.3 + seconds / 7))
+                time.sleep(rng.uniform(0.2, 0.3 + seconds / 12))
                 subprocess.run(["kill", f"-{kill.value}", str(child)], capture_output=True)  # it may have ended
             statuses.append(int(launcher.stdout.readline()))
             redone = [path for path, stamp in finished.items() if path.stat().st_mtime_ns != stamp]
