@@ -1,5 +1,6 @@
 """Each method's loss, and its gradient, against a slow evaluation of its formula, one image at a time."""
 
+from contextlib import nullcontext
 from itertools import combinations
 
 import pytest
@@ -13,6 +14,7 @@ from zoo.archs.parts import Style
 from zoo.methods import adp, adv, composite, dverge, ensemble_adv, gal, trs
 from zoo.methods.catalog import build
 from zoo.methods.interface import Batch
+from zoo.training.second_order import SecondOrder
 
 COUNT = 6
 
@@ -173,17 +175,36 @@ def test_ensemble_adversarial_training(members, batch):
 @pytest.mark.parametrize(
     ("loss", "term"), [(trs.loss, "similarity"), (trs.loss, "smoothness"), (gal.loss, "alignment")]
 )
-def test_second_order_terms_survive_mixed_precision(digits, loss, term):
+@pytest.mark.parametrize("batch_norm", [False, True])
+def test_second_order_terms_survive_mixed_precision(digits, loss, term, batch_norm):
     torch.manual_seed(0)
-    model, batch = build(recipe()), Batch(digits[0][:32], digits[1][:32], 0, 1, 0, None)
+    model, batch = build(recipe(batch_norm=batch_norm)), Batch(digits[0][:32], digits[1][:32], 0, 1, 0, None)
     gradients = []
     for mixed in (False, True):
         torch.manual_seed(0)
-        with torch.autocast("cpu", torch.bfloat16, enabled=mixed):
+        with torch.autocast("cpu", torch.bfloat16, enabled=mixed), SecondOrder() if mixed else nullcontext():
             value = loss(list(model.members), batch)[term]
-        gradients.append(torch.cat([part.flatten() for part in torch.autograd.grad(value, list(model.parameters()))]))
-    assert F.cosine_similarity(*gradients, dim=0, eps=1e-30) > 0.95
+        parts = torch.autograd.grad(value, list(model.parameters()), materialize_grads=True)
+        gradients.append(torch.cat([part.flatten() for part in parts]))
+    assert F.cosine_similarity(*gradients, dim=0, eps=1e-30) > (0.9 if batch_norm else 0.95)
     assert gradients[1].norm() / gradients[0].norm() == pytest.approx(1, abs=0.1)
+
+
+@pytest.mark.parametrize("arch", ["smallnet", "resnet50-mini", "dla-mini"])
+@pytest.mark.parametrize(("variant", "side"), [("cheap", 16), ("full", 11)])
+def test_our_second_derivatives_equal_torchs(arch, variant, side):
+    found = []
+    for mode in (nullcontext(), SecondOrder()):
+        torch.manual_seed(0)
+        networks = nn.ModuleList(ARCHS[arch](Style(batch_norm=True)) for _ in range(2)).double()
+        for parameter in networks.parameters():
+            parameter.data += 0.5 * torch.randn_like(parameter) * (parameter.ndim == 1)
+        batch = Batch(torch.rand(COUNT, 3, side, side).double(), torch.arange(COUNT), 0, 1, 0, None)
+        with mode:
+            terms = trs.loss(list(networks), batch, variant=variant, smoothness=1e3)
+        gradients = torch.autograd.grad(sum(terms.values()), list(networks.parameters()))
+        found.append((terms, gradients, networks.state_dict()))
+    torch.testing.assert_close(*found)
 
 
 def test_fresh_composite_equals_its_robust_backbone(digits):

@@ -33,6 +33,7 @@ class Traits:
     composes: bool = True  # with +c1 and +lotos
     min_members: int = 1
     leak: float = 0
+    second_order: bool = False  # its loss holds an input gradient
     reads_epoch: bool = False  # so its step has to be captured again for each
 
 

@@ -1,6 +1,7 @@
 """One optimiser step of any method. Nothing in it reads a value back from the device."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 
 import torch
 from torch import Tensor
@@ -16,6 +17,7 @@ from zoo.recipe import Recipe
 from zoo.spectral.control import SpectralControl
 from zoo.spectral.layers import require_clippable
 from zoo.streams import beside
+from zoo.training.second_order import SecondOrder
 
 # On smaller images a processor spends more on converting to bfloat16 than it saves.
 WORTH_BFLOAT16 = 16 * 16
@@ -91,7 +93,11 @@ class Step:
             self.parents,
         )
         assert self.objective.loss is not None
-        with torch.autocast(self.device.type, torch.bfloat16) if self.bfloat16 else torch.enable_grad():
+        own_derivatives = self.objective.traits.second_order and self.ours and self.device.type == "cpu"
+        with (
+            torch.autocast(self.device.type, torch.bfloat16) if self.bfloat16 else torch.enable_grad(),
+            SecondOrder() if own_derivatives else nullcontext(),
+        ):
             result = keyword_options.call(self.objective.loss, self.recipe.options, self.members, batch)
         terms = result if isinstance(result, dict) else {"loss": result}
         if not all(isinstance(term, Tensor) and term.ndim == 0 for term in terms.values()):
