@@ -1,6 +1,6 @@
 """Suites and profiles as typed data. A setting whose value is a list is swept."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -24,6 +24,10 @@ Values = dict[str, Scalar | list[Scalar]]
 Model = TypeVar("Model", bound=BaseModel)
 
 
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
 class Experiment(Frozen):
     kind: Kind
     settings: Values = {}
@@ -38,8 +42,14 @@ class Suite(Frozen):
 
 
 class Case(Frozen):
-    when: Values  # a list: any of these
+    when: Values | list[Values]  # at either level, a list means any of these
     settings: dict[str, Scalar]
+
+    def applies(self, facts: Mapping[str, Any]) -> bool:
+        return any(
+            all(facts.get(key) in _listed(wanted) for key, wanted in condition.items())
+            for condition in _listed(self.when)
+        )
 
 
 class Profile(Frozen):

@@ -57,7 +57,7 @@ class Planner:
         path = files.suite_path(reference)
         suite, own_file = files.suite(path), path.parent != files.HOME / "suites"
         stand_ins: dict[str, None] = {}
-        layered = [self._expand(suite.settings, experiment) for experiment in suite.experiments]
+        layered = [self._expand(path.stem, suite.settings, experiment) for experiment in suite.experiments]
         experiments, self._trainings = [], {}
         for experiment, points in zip(suite.experiments, layered, strict=True):
             if (measured := self._measure(experiment, points)).cells:
@@ -93,7 +93,7 @@ class Planner:
             trainings=list(self._trainings),
         )
 
-    def _expand(self, shared: Values, experiment: Experiment) -> list[tuple[Layers, list[str]]]:
+    def _expand(self, name: str, shared: Values, experiment: Experiment) -> list[tuple[Layers, list[str]]]:
         """Each point of the grid, with the settings that tell it from the others."""
         grids = [
             (_plain(shared | experiment.settings | variant) | self.forced, _plain(variant))
@@ -109,12 +109,8 @@ class Planner:
                 point: dict[str, Any] = values | dict(zip(sweep, chosen, strict=True))
                 asked = {key: value for key, value in point.items() if key not in self.forced}
                 forced = {key: point[key] for key in self.forced}
-                points.append(
-                    (
-                        Layers(self.profile, asked, forced, experiment.kind, self.protocol, over_training),
-                        [*variant, *sweep],
-                    )
-                )
+                layers = Layers(self.profile, asked, forced, experiment.kind, self.protocol, over_training, name)
+                points.append((layers, [*variant, *sweep]))
         return points
 
     def _measure(self, experiment: Experiment, points: list[tuple[Layers, list[str]]]) -> Measured:

@@ -70,6 +70,7 @@ class Layers:
     kind: str = "training"
     protocol: Protocol = "pixel"
     over_training: bool = False  # an output draws curves against the epoch
+    suite_name: str = ""
 
     def asked(self, changes: Changes | None = None) -> Settings:
         """Before the profile has its say."""
@@ -79,10 +80,11 @@ class Layers:
         asked, fixed = self.asked(changes), self.forced | (changes or {})
         method = Method.parse(asked.method)
         facts = self.suite | fixed | asked.model_dump(by_alias=True)
-        facts |= {"kind": self.kind, "protocol": self.protocol, "objective": method.objective.source.name}
+        facts |= {"suite": self.suite_name, "kind": self.kind, "protocol": self.protocol}
+        facts |= {"objective": method.objective.source.name}
         values: Changes = dict(self.profile.settings)
         for case in self.profile.cases:
-            if all(facts.get(key) in (v if isinstance(v, list) else [v]) for key, v in case.when.items()):
+            if case.applies(facts):
                 values |= case.settings
         stand_ins: Changes = {
             key: table[facts[key]] for key, table in self.profile.stand_ins.items() if table.get(facts[key])

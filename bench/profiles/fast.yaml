@@ -10,6 +10,8 @@ settings:
   decay: linear
   logit_scale: 64
 cases:
+  - when: {suite: white-box}
+    settings: {images: all}
   - when: {costly: true}
     settings: {images: 500}
   - when: {objective: composite}

@@ -11,9 +11,9 @@ experiments:
         rows: [eps, model]
         columns: [attack]
   - kind: white-box
-    settings: {eps: [0.04, 8/255, 0.008], attack: cascade, images: all}
+    settings: {eps: [0.04, 8/255, 0.008], attack: cascade}
     outputs:
-      - name: whole-test-set
+      - name: further-radii
         title: Robust accuracy at further radii, for the leaderboard
         metrics: [accuracy, robust_accuracy]
         rows: [metric, eps, attack]

@@ -14,6 +14,7 @@ from attacks.models.copies import Classifier
 from zoo import user_code
 from zoo.archs.convnet import convnet
 from zoo.archs.dla import dla
+from zoo.archs.mini import LAYOUTS, mini
 from zoo.archs.parts import Scale, Standardise, Style
 from zoo.archs.resnet import resnet
 from zoo.recipe import Recipe, Source
@@ -30,6 +31,7 @@ NARROW_WIDTH = 8
 ARCHS: dict[str, Callable[[Style], nn.Module]] = {
     **{name: partial(family, width=width) for name, (family, width) in _FAMILIES.items()},
     **{f"{name}-narrow": partial(family, width=NARROW_WIDTH) for name, (family, _) in _FAMILIES.items()},
+    **{f"{name}-mini": partial(mini, family=name) for name in LAYOUTS},
     "tinynet": partial(convnet, widths=(16, 32, 32, 64), strided=(1, 3)),
     "smallnet": partial(convnet, widths=(16, 48, 96, 128), pooled=(0, 1, 2)),
 }

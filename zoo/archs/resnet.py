@@ -5,7 +5,7 @@ from torch import nn
 from zoo.archs.parts import Residual, Style, basic_block
 
 
-def _bottleneck(style: Style, width_in: int, width: int, stride: int) -> nn.Module:
+def bottleneck_block(style: Style, width_in: int, width: int, stride: int) -> nn.Module:
     inner = width // 4
     branch = [style.conv(width_in, inner, 1), style.relu(), style.conv(inner, inner, 3, stride), style.relu()]
     return Residual(style, [*branch, style.conv(inner, width, 1)], (width_in, width), stride, halve=False)
@@ -21,7 +21,7 @@ def resnet(
         for index in range(count):
             stride = 2 if stage and not index else 1
             body.append(
-                _bottleneck(style, width_in, width_out, stride)
+                bottleneck_block(style, width_in, width_out, stride)
                 if bottleneck
                 else basic_block(style, width_in, width_out, stride, halve=not plain)
             )
