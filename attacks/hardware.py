@@ -1,5 +1,6 @@
 """Devices, number formats and the global random state."""
 
+import pickle
 import random
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -72,6 +73,11 @@ def limited_threads(count: int | None) -> Iterator[None]:
         torch.set_num_threads(before)
 
 
+def keep_freed_memory() -> None:
+    """Once glibc has freed one block this large, it stops handing every step's tensors back to the system."""
+    torch.empty(31 * 2**20, dtype=torch.uint8)
+
+
 def derive_seed(*parts: int) -> int:
     return int(np.random.SeedSequence(parts).generate_state(1)[0])
 
@@ -79,7 +85,7 @@ def derive_seed(*parts: int) -> int:
 def random_state(device: torch.device) -> object:
     """Something that changes whenever a global generator is drawn from."""
     on_device = torch.get_rng_state() if device.type == "cpu" else torch.get_device_module(device).get_rng_state(device)
-    in_numpy = repr(np.random.get_state())  # noqa: NPY002
+    in_numpy = pickle.dumps(np.random.get_state())  # noqa: NPY002
     return torch.get_rng_state().tolist(), on_device.tolist(), random.getstate(), in_numpy
 
 

@@ -1,4 +1,4 @@
-"""One member of an opaque ensemble, on its own."""
+"""One member of an ensemble, on its own."""
 
 from collections.abc import Callable
 from types import SimpleNamespace
@@ -7,7 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from attacks.models.copies import clone, intercept
+from attacks.models.copies import Classifier, clone, intercept
+from attacks.models.ensemble import Ensemble
 
 
 class _ReachedError(Exception):
@@ -48,3 +49,12 @@ class Member(nn.Module):
         except _ReachedError as reached:
             args, kwargs = reached.args
         return self.member(*args, **kwargs)
+
+
+def member_of(model: nn.Module, names: list[str], name: str, sample: Tensor) -> nn.Module:
+    """Our own containers hand the images on as they are, so their members need no shell."""
+    path = name.split(".")
+    around = (model.get_submodule(".".join(path[:depth])) for depth in range(len(path)))
+    if all(type(module) in (Classifier, Ensemble, nn.ModuleList) for module in around):
+        return model.get_submodule(name)
+    return Member(model, names, name, sample)

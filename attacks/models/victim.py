@@ -11,11 +11,11 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from attacks.errors import InputError
-from attacks.hardware import derive_seed, random_state, repeatable_kernels, seeded, true_float32
+from attacks.hardware import derive_seed, keep_freed_memory, random_state, repeatable_kernels, seeded, true_float32
 from attacks.models.anatomy import dissect
 from attacks.models.copies import Classifier
 from attacks.models.ensemble import Combine, Ensemble
-from attacks.models.member import Member
+from attacks.models.member import member_of
 from attacks.models.reader import Outputs, plan_reading
 from attacks.models.tuning import Copies, search_copies
 
@@ -54,6 +54,7 @@ class Victim:
         self.device, self.passes = sample.device, Passes()
         self.has_stand_in = stand_in is not None
         self.reseed(0)
+        keep_freed_memory()
         with torch.inference_mode(False), seeded(0), true_float32(self.device):
             self.sample = sample[:SAMPLE_IMAGES].detach().float().clone()
             self.model = _classifier(model, self.sample, combine)
@@ -63,7 +64,8 @@ class Victim:
                 if self.searched(self.sample).shape[1] != self.classes:
                     raise InputError(f"the stand-in must return {self.classes} classes, as the model does")
                 self.randomised = _is_randomised(self.model, self.sample)
-                self.draws = GRADIENT_DRAWS if _is_randomised(self.searched, self.sample) else 1
+                noisy = _is_randomised(self.searched, self.sample) if self.has_stand_in else self.randomised
+                self.draws = GRADIENT_DRAWS if noisy else 1
             self.anatomy = dissect(self.searched, self.sample, self.draws > 1)
             self.reading = plan_reading(self.searched, self.anatomy, self.sample)
             own = dissect(self.model, self.sample, self.randomised) if self.has_stand_in else self.anatomy
@@ -85,7 +87,7 @@ class Victim:
         names = self.member_names
         if len(names) == 1:
             return [self]
-        return [Victim(Member(self.model, names, name, self.sample), self.sample) for name in names]
+        return [Victim(member_of(self.model, names, name, self.sample), self.sample) for name in names]
 
     def reseed(self, seed: int) -> None:
         """Start a randomised model's draws afresh."""

@@ -24,9 +24,17 @@ def seconds_per_pass(recipe: Recipe, device: torch.device) -> float:
 
 
 def _time(member: torch.nn.Module, recipe: Recipe, device: torch.device) -> float:
-    count = 32 if device.type == "cpu" else 512
-    images = torch.rand(count, *recipe.data.shape, device=device, requires_grad=True)
+    is_large = sum(parameter.numel() for parameter in member.parameters()) > 10**6
+    count = 512 if device.type != "cpu" else 4 if is_large else 64
+    images = torch.rand(count, *recipe.data.shape, device=device)
     member, timings = member.to(device).eval().requires_grad_(False), []
+    if not recipe.network.archs[0].version:  # a user's network may need contiguous tensors
+        images = images.contiguous(memory_format=torch.channels_last)
+        for module in member.modules():
+            if isinstance(module, torch.nn.Conv2d):
+                dtype = torch.bfloat16 if has_fast_bfloat16(device) else torch.float32
+                module.weight.data = module.weight.data.to(dtype, memory_format=torch.channels_last)
+    images.requires_grad_()
     for _ in range(3):
         began = time.perf_counter()
         with torch.autocast(device.type, torch.bfloat16, enabled=has_fast_bfloat16(device)):

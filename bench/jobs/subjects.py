@@ -107,11 +107,23 @@ class UserModel(Subject):
 
     def __getstate__(self) -> dict[str, Any]:
         # A user's classes cannot be pickled, so each worker loads the model again.
-        return {name: value for name, value in vars(self).items() if name != "loaded"}
+        return {name: value for name, value in vars(self).items() if name not in ("loaded", "victims")}
 
     @cached_property
     def loaded(self) -> user_models.Loaded:
         return self.given or user_models.load(self.references, self.weights, self.normalisation)
+
+    @cached_property
+    def victims(self) -> dict[object, tuple[Victim, ModelInfo]]:
+        return {}
+
+    def victim(self, selection: Selection, protocol: Protocol, device: torch.device) -> tuple[Victim, ModelInfo]:
+        """Probing a model takes dozens of passes, so its attacks and shards share the last victim."""
+        key = (selection.spec, selection.images()[:SAMPLE_IMAGES].digest, protocol, device)
+        if key not in self.victims:
+            self.victims.clear()
+            self.victims[key] = super().victim(selection, protocol, device)
+        return self.victims[key]
 
     @cached_property
     def info(self) -> ModelInfo:
