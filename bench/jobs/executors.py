@@ -116,12 +116,18 @@ def _work(task: Task, spread: bool) -> Failure | None:
     return task(advance)
 
 
+def worker_context() -> Any:
+    """Workers start from a process that has paid for the imports, and has touched no device."""
+    can_fork = "forkserver" in multiprocessing.get_all_start_methods()
+    context = multiprocessing.get_context("forkserver" if can_fork else "spawn")
+    context.set_forkserver_preload(["bench.plan.cells", "sklearn.datasets", "torch._dynamo"])
+    return context
+
+
 @contextmanager
 def pool(workers: int, spread: bool, advance: Advance) -> Iterator[Executor]:
     """With `spread`, workers take the GPUs in turn."""
-    can_fork = "forkserver" in multiprocessing.get_all_start_methods()
-    context: Any = multiprocessing.get_context("forkserver" if can_fork else "spawn")
-    context.set_forkserver_preload(["bench.plan.cells", "sklearn.datasets", "torch._dynamo"])
+    context = worker_context()
     numbers, messages = context.SimpleQueue(), context.SimpleQueue()
     for number in range(workers):
         numbers.put(number)

@@ -1,47 +1,52 @@
-"""Training steps against the same steps in plain float32 PyTorch, on random CIFAR-sized images."""
+"""Training against the same steps in plain float32 PyTorch."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
-import numpy as np
 import torch
 
 from attacks import options as keyword_options
-from bench.plan.files import Profile
+from bench.plan import files
 from bench.plan.settings import Layers
-from bench.speed.timing import Comparison, race
+from bench.speed.inputs import random_images
+from bench.speed.timing import Comparison, Contender, Cost, Work, compare, python, race
+from zoo.data import datasets
 from zoo.data.images import Images
 from zoo.methods import catalog
 from zoo.methods.interface import Batch
 from zoo.recipe import Recipe
 from zoo.training.trainer import Trainer
 
-BATCH = 128
-METHODS = ("orig", "trs", "dverge", "adv", "adp", "gal", "ensemble-adv", "composite")
+PLAIN = "plain float32"
+# The label, and the settings. Robust and meta-composite ensembles are assembled from adv and composite trainings.
+METHODS: dict[str, dict[str, Any]] = {
+    **{name: {"method": name} for name in ("orig", "adp", "gal", "trs", "dverge", "adv")},
+    "trs (full)": {"method": "trs", "trs.variant": "full", "members": 2},
+    "robust member": {"method": "adv", "adv.norm": "l2", "adv.steps": 7, "adv.clean": 0, "members": 1},
+    **{name: {"method": name, "members": 1} for name in ("ensemble-adv", "composite")},
+}
 
 
-def _recipe(**settings: Any) -> Recipe:
-    return Layers(Profile(), {"batch_size": BATCH, "lr": 1e-4} | settings, {}).recipe()
+def _problem(settings: dict[str, Any], side: int) -> tuple[Recipe, Images]:
+    recipe = Layers(files.Profile(), {"lr": 1e-4} | settings, {}).recipe()
+    assert recipe.schedule is not None
+    data = recipe.data.model_copy(update={"shape": (3, side, side)})
+    return recipe.model_copy(update={"data": data}), random_images(recipe.schedule.batch_size, side, data.classes)
 
 
-def _images() -> Images:
-    rng = np.random.default_rng(0)
-    return Images(rng.integers(256, size=(BATCH, 3, 32, 32), dtype=np.uint8), rng.integers(10, size=BATCH))
-
-
-def tuned_step(recipe: Recipe, device: torch.device) -> Callable[[], object]:
-    trainer = Trainer(recipe, _images(), [catalog.build(parent) for parent in recipe.parents], device)
+def _tuned_step(recipe: Recipe, images: Images, device: torch.device) -> Work:
+    trainer = Trainer(recipe, images, [catalog.build(parent) for parent in recipe.parents], device)
     trainer.prepare(0)
-    rows = torch.arange(BATCH, device=device)
-    return lambda: trainer.take_step(rows, 0)
+    return partial(trainer.take_step, torch.arange(len(images), device=device), 0)
 
 
-def plain_step(recipe: Recipe, device: torch.device) -> Callable[[], object]:
+def _plain_step(recipe: Recipe, batch_images: Images, device: torch.device) -> Work:
     """The method's loss in float32, in the default layout, with the default optimiser and no clipping."""
     model, loss = catalog.build(recipe).to(device).train(), catalog.find(recipe.method.name).loss
     parents = [catalog.build(parent).to(device).eval().requires_grad_(False) for parent in recipe.parents]
     optimiser = torch.optim.SGD(model.parameters(), lr=1e-4, momentum=0.9, weight_decay=5e-4)
-    images, labels = _images().on(device)
+    images, labels = batch_images.on(device)
     batch = Batch(images, labels, 0, 1, recipe.seed, lambda: (images.flip(0), labels), parents)
 
     def step() -> None:
@@ -53,31 +58,51 @@ def plain_step(recipe: Recipe, device: torch.device) -> Callable[[], object]:
     return step
 
 
+def _tuned(device: torch.device, side: int = 32, **settings: Any) -> Contender:
+    return partial(_tuned_step, *_problem(settings, side), device)
+
+
+def _plain(device: torch.device, side: int = 32, **settings: Any) -> Contender:
+    return partial(_plain_step, *_problem(settings, side), device)
+
+
 def lotos(device: torch.device) -> Iterator[Comparison]:
-    steps = {method: tuned_step(_recipe(method=method), device) for method in ("orig", "lotos")}
-    times = race(steps | {"plain": plain_step(_recipe(), device)}, device)
-    name = "LOTOS step, 3 x ResNet-18"
-    yield Comparison(name, times["lotos"], "plain float32, no clipping", times["plain"], 2.3)
-    yield Comparison(name, times["lotos"], "our Orig step", times["orig"], 1 / 1.1)
+    steps = {"orig": _tuned(device), "lotos": _tuned(device, method="lotos"), PLAIN: _plain(device)}
+    costs = race(steps | {"nine": _tuned(device, method="lotos", members=9)}, device)
+    name, nine, three = "lotos step, 3 x resnet18", costs["nine"], costs["lotos"]
+    yield Comparison(name, three, f"{PLAIN}, no clipping", costs[PLAIN], 2.3)
+    yield Comparison(name, three, "our orig step", costs["orig"], 1 / 1.1)
+    each_of_nine, each_of_three = Cost(nine.seconds / 9, nine.megabytes), Cost(three.seconds / 3, three.megabytes)
+    yield Comparison("lotos step, for each of 9 x resnet18", each_of_nine, "each of 3", each_of_three, 1 / 1.15)
 
 
 def methods(device: torch.device) -> Iterator[Comparison]:
-    shared = {"arch": "resnet20", "batch_norm": True}
-    for method in METHODS:
-        composes = catalog.find(method).traits.composes
-        recipe = _recipe(method=method, members=3 if composes else 1, **shared)
-        steps = {"tuned": tuned_step(recipe, device), "plain": plain_step(recipe, device)}
-        if composes:
-            steps["lotos"] = tuned_step(_recipe(method=f"{method}+lotos", **shared), device)
-        times, size = race(steps, device), f"{recipe.members} x ResNet-20"
-        yield Comparison(f"{method} step, {size}", times["tuned"], "plain float32", times["plain"], 2)
-        if composes:
-            yield Comparison(
-                f"{method}+lotos step, {size}", times["lotos"], f"our {method} step", times["tuned"], 1 / 1.1
-            )
+    for label, own in METHODS.items():
+        settings: dict[str, Any] = {"arch": "resnet20", "batch_norm": True, "members": 3} | own
+        steps = {"tuned": _tuned(device, **settings), PLAIN: _plain(device, **settings)}
+        if settings["members"] > 1:
+            steps["lotos"] = _tuned(device, **settings | {"method": f"{own['method']}+lotos"})
+        costs, size = race(steps, device), f"{settings['members']} x resnet20"
+        yield Comparison(f"{label} step, {size}", costs["tuned"], PLAIN, costs[PLAIN], 2)
+        if "lotos" in costs:
+            yield Comparison(f"{label} step with lotos, {size}", costs["lotos"], "without", costs["tuned"], 1 / 1.1)
 
 
-def members(device: torch.device) -> Iterator[Comparison]:
-    steps = {str(count): tuned_step(_recipe(method="lotos", members=count), device) for count in (3, 9)}
-    times = race(steps, device)
-    yield Comparison("LOTOS step for each of 9 ResNet-18s", times["9"] / 9, "each of 3", times["3"] / 3, 1 / 1.15)
+def plain_demo(device: str) -> None:
+    """As many steps as `bench train` makes by default."""
+    recipe = Layers(files.profile("demo"), {}, {}).recipe()
+    assert recipe.schedule is not None and recipe.schedule.epoch_steps
+    batch = datasets.load(recipe.data, "train")[: recipe.schedule.batch_size]
+    step = _plain_step(recipe, batch, torch.device(device))
+    for _ in range(recipe.schedule.epochs * recipe.schedule.epoch_steps):
+        step()
+
+
+def sizes(device: torch.device) -> Iterator[Comparison]:
+    for side, batch_size, members in ((8, 128, 3), (32, 16, 1), (32, 128, 1), (32, 128, 9), (224, 16, 3)):
+        settings: dict[str, Any] = {"arch": "smallnet", "batch_size": batch_size, "members": members}
+        name = f"orig step, {members} x smallnet, {batch_size} images of {side} pixels"
+        yield compare(name, _tuned(device, side, **settings), {PLAIN: _plain(device, side, **settings)}, device)
+    script = python("-c", f"from {__name__} import plain_demo; plain_demo('{device}')")
+    ours = python("-m", "bench", "train", "--device", device)
+    yield compare("bench train: 3 x tinynet on digits", ours, {f"a {PLAIN} script": script}, device)
