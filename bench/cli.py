@@ -2,6 +2,7 @@
 
 import signal
 import sys
+from io import TextIOWrapper
 
 import typer
 
@@ -29,6 +30,8 @@ app.command("speed")(speed.speed)
 def main(arguments: list[str] | None = None) -> None:
     """Exit status: 0 done, 1 a check failed or a job crashed, 2 bad input."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # stop as cleanly as on Ctrl-C
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # as the files are, whatever the locale
     try:
         app(arguments, prog_name="bench")
     except (InputError, OSError) as error:

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import pytest
 import torch
 from torch import nn
 
@@ -49,6 +50,26 @@ def trained(wanted, device=CPU):
     if not checkpoints.is_trained(wanted):
         train(wanted, device, environment=environment(device).model_dump())
     return checkpoints.load(checkpoints.path_of(wanted))
+
+
+def assert_resuming_changes_nothing(wanted, device, folder, monkeypatch):
+    """Interrupted in the third of four epochs, a training redoes two, and ends with the same bits."""
+
+    def interrupt(share):
+        if share > 0.6:
+            raise KeyboardInterrupt
+
+    weights, redone = [], []
+    for name in ("whole", "resumed"):
+        monkeypatch.setenv("BENCH_CACHE", str(folder / name))
+        if name == "resumed":
+            with pytest.raises(KeyboardInterrupt):
+                train(wanted, device, interrupt)
+        redone.clear()
+        train(wanted, device, redone.append)
+        weights.append(checkpoints.load(wanted.key).state_dict())
+    assert len(redone) == 2 * wanted.schedule.epoch_steps
+    torch.testing.assert_close(*weights, rtol=0, atol=0)
 
 
 def explicit_matrix(layer, shape):

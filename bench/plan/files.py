@@ -70,21 +70,42 @@ def explained(error: ValidationError, place: str, names: Iterable[str]) -> Input
     return InputError(f"{place}{'.'.join(path)}{given}: {problem['msg']}")
 
 
-class _NoAliases(yaml.SafeLoader):
-    """Aliases let a small file expand without bound."""
+class _PlainYaml(yaml.SafeLoader):
+    """Without what misleads: aliases, which let a small file expand without bound, repeated keys, and base 60 or 8."""
 
     def compose_node(self, parent: Any, index: Any) -> Any:
         if self.check_event(yaml.AliasEvent):
             raise yaml.YAMLError("aliases are not supported")
         return super().compose_node(parent, index)
 
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                raise yaml.YAMLError(f"'{key.value}' is given again in line {key.start_mark.line + 1}")
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+    def construct_number(self, node: yaml.ScalarNode) -> Any:
+        if ":" in node.value:
+            return node.value
+        return int(node.value) if node.value.isdecimal() else yaml.safe_load(node.value)
+
+
+for _tag in ("int", "float"):
+    _PlainYaml.add_constructor(f"tag:yaml.org,2002:{_tag}", _PlainYaml.construct_number)
+
 
 def _read(path: Path, model: type[Model]) -> Model:
     if path.stat().st_size > MAX_FILE_BYTES:
         raise InputError(f"{path} is larger than the limit of {MAX_FILE_BYTES} bytes: is it a suite file?")
     try:
-        return model.model_validate(yaml.load(path.read_bytes(), _NoAliases))
-    except yaml.YAMLError as error:
+        with path.open("rb") as file:
+            content = yaml.load(file, _PlainYaml)
+        if not isinstance(content, dict):
+            raise InputError(f"{path} holds no keys: a suite needs a title and experiments")
+        return model.model_validate(content)
+    except (yaml.YAMLError, RecursionError) as error:
         raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
     except ValidationError as error:
         names = [name for each in (model, Experiment, Output) for name in each.model_fields]

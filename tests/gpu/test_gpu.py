@@ -2,17 +2,24 @@
 
 import pytest
 import torch
-from helpers import CPU, THREATS, distance_to_boundary, explicit_matrix, linear_problem, recipe
+from helpers import (
+    CPU,
+    THREATS,
+    assert_resuming_changes_nothing,
+    distance_to_boundary,
+    explicit_matrix,
+    linear_problem,
+    recipe,
+)
 
 import attacks
 import bench
 from attacks.hardware import seeded
 from bench.plan import files
 from bench.plan.settings import Layers
-from zoo import checkpoints
 from zoo.data import datasets
 from zoo.methods.catalog import build
-from zoo.training.trainer import Trainer, train
+from zoo.training.trainer import Trainer
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 GPU = torch.device("cuda", 0)
@@ -68,20 +75,8 @@ def test_training_agrees_with_the_cpu_and_keeps_the_bound():
 
 
 def test_resumed_training_equals_an_uninterrupted_one(tmp_path, monkeypatch):
-    wanted, weights = recipe(method="lotos", optimiser="sgd", augment=True, epochs=4, epoch_steps=5), []
-
-    def interrupt(share):
-        if share > 0.6:
-            raise KeyboardInterrupt
-
-    for folder in ("whole", "resumed"):
-        monkeypatch.setenv("BENCH_CACHE", str(tmp_path / folder))
-        if folder == "resumed":
-            with pytest.raises(KeyboardInterrupt):
-                train(wanted, GPU, interrupt)
-        train(wanted, GPU)
-        weights.append(checkpoints.load(wanted.key).state_dict())
-    torch.testing.assert_close(*weights, rtol=0, atol=0)
+    wanted = recipe(method="lotos", optimiser="sgd", augment=True, epochs=4, epoch_steps=5)
+    assert_resuming_changes_nothing(wanted, GPU, tmp_path, monkeypatch)
 
 
 def test_speed_figures(cifar):

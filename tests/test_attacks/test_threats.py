@@ -7,6 +7,8 @@ from hypothesis import strategies as st
 from scipy.optimize import linprog, minimize
 
 from attacks import L0, L1, L2, InputError, Linf, judge
+from attacks.algorithms.apgd import momentum_step
+from attacks.engine import State
 
 seeded = settings(derandomize=True, deadline=None, max_examples=60, database=None)
 cases = given(seed=st.integers(0, 10**6), eps=st.floats(0, 1), scale=st.sampled_from([0.01, 0.3, 5]))
@@ -54,6 +56,15 @@ def test_farthest_l1_point_solves_the_linear_programme(seed):
     room = torch.where(gradient > 0, 1 - clean, clean).flatten().tolist()
     best = -linprog(-gradient.abs().flatten().numpy(), np.ones((1, 12)), [1.7], bounds=[(0, r) for r in room]).fun
     assert ((L1(1.7).farthest(gradient, clean) - clean) * gradient).sum() == pytest.approx(best, abs=1e-5)
+
+
+@pytest.mark.parametrize("threat", [Linf(0.1), L2(0.5), L1(2)])
+def test_steps_read_nothing_back(threat):
+    """The meta device holds no values, and refuses tensors from any other device."""
+    clean = torch.empty(4, 3, 8, 8, device="meta")
+    state = State(clean=clean, point=threat.random_start(clean), gradient=clean, previous=clean)
+    momentum_step(state, threat, 0.1, first=False)
+    assert state.point.is_meta and threat.farthest(clean, clean).is_meta
 
 
 def test_referee_projects_proposals_instead_of_rejecting_them():

@@ -11,10 +11,12 @@ from hypothesis import strategies as st
 from attacks import InputError
 from bench import parsing
 from bench.checks import claims
+from bench.commands.run import _user_model
 from bench.jobs.subjects import UserModel
 from bench.jobs.training import TrainingLog
 from bench.plan import files
 from bench.plan.planner import Planner
+from bench.plan.settings import Layers
 from bench.results import published
 from bench.results.store import Store
 from zoo.methods.catalog import Method
@@ -126,7 +128,7 @@ def test_users_columns_stay_apart_and_on_one_data_set():
     planner, (run,) = plan("black-box", "quick", models=[model(0), model(1), model(2, "LOTOS")])
     cells = [cell for cell in run.experiments[2].cells if cell.facts["arch"] == "resnet18"]
     assert len({cell.axes["model"] for cell in cells}) == 6
-    assert {len(cell.records) for cell in cells} == {1}
+    assert [len(cell.records) for cell in cells] == [3, 3, 3, 1, 1, 1]
     assert {spec.source.name for spec in planner.users_data} == {"cifar10"}
 
 
@@ -185,6 +187,21 @@ def test_suite_file_as_people_write_it(tmp_path, written):
     assert plan(str(typed), dataset="digits")[0].jobs.keys() == plan(str(plain), dataset="digits")[0].jobs.keys()
 
 
+def test_numbers_in_a_suite_file_are_decimal(tmp_path):
+    (path := tmp_path / "a.yaml").write_text(SUITE % "method: robust, robust.weights: 2:1:1, seed: 010", "utf-8")
+    (planned,) = recipes(plan(str(path))[0])
+    assert (planned.options["weights"], planned.seed) == ([2, 1, 1], 10)
+
+
+def test_quick_profile_has_three_seeds_of_the_trio_and_shares_them():
+    def planned(*suites):
+        return {r.key for suite in suites for r in recipes(plan(suite, "quick")[0])}
+
+    assert len(planned("radii")) == len(planned("radii", "norms", "white-box", "corruptions")) == 9
+    assert len(planned("radii", "transferability")) == 11
+    assert not planned("radii") & planned("ablations")
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -194,6 +211,9 @@ def test_suite_file_as_people_write_it(tmp_path, written):
         (SUITE % "pdg.steps: 3", "did you mean 'pgd'"),
         (SUITE % f"seed: {list(range(100))}, k: {list(range(1, 101))}", "above the limit"),
         (SUITE % "eps: !!python/object/apply:os.getcwd []", "not valid YAML"),
+        (SUITE % "eps: 0.1, eps: 0.2", "'eps' is given again in line 4"),
+        ("", "holds no keys"),
+        ("[" * 5000, "not valid YAML"),
         ("a: &a [1]\nb: [*a, *a]", "aliases"),
     ],
 )
@@ -224,6 +244,23 @@ def test_methods_parse(objective, modifiers):
     method = Method.parse(objective + modifiers)
     assert (method.objective.source.name, method.lotos) == (objective.lower(), "lotos" in modifiers.lower())
     assert Method.parse(objective + method.modifiers) == method
+
+
+@seeded
+@given(st.lists(st.fixed_dictionaries({"mal": st.integers(0, 2), "seed": st.integers(0, 2)}), min_size=2, max_size=2))
+def test_keys_are_equal_exactly_when_the_settings_are(pair):
+    first, second = pair
+    typed = {key: f"{value}" for key, value in reversed(second.items())} | {"mal": f"{2 * second['mal']}/2"}
+    keys = [Layers(files.Profile(), {}, {"method": "lotos"} | each).recipe().key for each in (first, typed)]
+    assert (keys[0] == keys[1]) == (first == second)
+
+
+@seeded
+@given(st.text("aZ é-_.0", min_size=1, max_size=8).filter(str.strip), st.booleans())
+def test_models_parse(text, named):
+    model = _user_model(f"{text}=" * named + f"x{text}/net.py:build")
+    assert model.references == (f"{Path(f'x{text}/net.py').resolve()}:build",)
+    assert model.title == (text if named else None)
 
 
 @seeded

@@ -161,6 +161,13 @@ def test_reading_results_never_imports_torch(cli):
         assert " torch" not in imports.stderr
 
 
+def test_output_is_utf_8_in_any_locale(cli):
+    assert cli(*RADII, "--workers", 1).status == 0
+    ascii_only = os.environ | {"PYTHONIOENCODING": "ascii"}
+    printed = subprocess.run([sys.executable, "-m", "bench", "leaderboard"], env=ascii_only, capture_output=True)
+    assert "±" in printed.stdout.decode()
+
+
 @pytest.mark.parametrize(
     ("what", "name"), [("suites", "spectra"), ("methods", "dverge"), ("attacks", "cascade"), ("archs", "dla")]
 )

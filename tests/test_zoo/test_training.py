@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from helpers import CPU, recipe, trained
+from helpers import CPU, assert_resuming_changes_nothing, recipe, trained
 
 import attacks
 import bench
@@ -51,22 +51,7 @@ def test_parameter_counts(arch, with_norm, without):
     ],
 )
 def test_resumed_training_equals_an_uninterrupted_one(settings, tmp_path, monkeypatch):
-    wanted, files, redone = recipe(epochs=4, epoch_steps=3, **settings), [], []
-
-    def interrupt(share):
-        if share > 0.6:
-            raise KeyboardInterrupt
-
-    for folder in ("whole", "resumed"):
-        monkeypatch.setenv("BENCH_CACHE", str(tmp_path / folder))
-        if folder == "resumed":
-            with pytest.raises(KeyboardInterrupt):
-                train(wanted, CPU, interrupt)
-        redone.clear()
-        train(wanted, CPU, redone.append)
-        files.append(checkpoints.load(wanted.key).state_dict())
-    assert len(redone) == 6
-    torch.testing.assert_close(*files, rtol=0, atol=0)
+    assert_resuming_changes_nothing(recipe(epochs=4, epoch_steps=3, **settings), CPU, tmp_path, monkeypatch)
 
 
 def test_papers_schedule():
