@@ -50,6 +50,16 @@ def model_name(recipe: Recipe, option_defaults: dict[str, Any]) -> str:
     return f"{method_label(recipe)}{details}, {members}" + (", BN" if recipe.network.batch_norm else "")
 
 
+def schedule_label(recipe: Recipe) -> str:
+    """Empty for a model that is only assembled."""
+    if (schedule := recipe.schedule) is None:
+        return ""
+    epochs = f"{schedule.epochs} epoch{'s' * (schedule.epochs > 1)}"
+    steps = f" of {schedule.epoch_steps} steps" if schedule.epoch_steps else ""
+    inner = f" with {recipe.options['steps']} attack steps" if "steps" in recipe.options else ""
+    return f"{epochs}{steps} at batch {schedule.batch_size}{inner}"
+
+
 def family(recipe: Recipe) -> str:
     """Equal for recipes that differ only in their seeds."""
     return digest(recipe.model_dump(mode="json", exclude={"seed", "parents"}), [family(p) for p in recipe.parents])

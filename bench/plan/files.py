@@ -17,7 +17,7 @@ MAX_FILE_BYTES = 2**20
 PROFILES = ("demo", "quick", "fast", "paper")
 SUITES = (
     *("transferability", "clipping", "black-box", "ensemble-size", "ablations", "heterogeneous", "prior-methods"),
-    *("norms", "radii", "white-box", "corruptions", "timing", "spectra", "robust-ensembles"),
+    *("norms", "radii", "white-box", "corruptions", "timing", "spectra", "robust-ensembles", "leaderboard"),
 )
 Scalar = bool | int | float | str | None
 Values = dict[str, Scalar | list[Scalar]]

@@ -10,7 +10,7 @@ settings:
   decay: linear
   logit_scale: 64
 cases:
-  - when: {suite: white-box}
+  - when: {suite: leaderboard}
     settings: {images: all}
   - when: {costly: true}
     settings: {images: 500}

@@ -29,7 +29,7 @@ cases:
   - when:
       - {suite: [ablations, ensemble-size, heterogeneous, spectra]}
       - {suite: clipping, kind: transfer}
-      - {suite: [black-box, prior-methods], batch_norm: true}
+      - {suite: [black-box, leaderboard, prior-methods], batch_norm: true}
       - {suite: black-box, arch: resnet50}
     settings: {seeds: 1, epochs: 6, epoch_steps: 250}
   - when: {suite: [ablations, clipping, heterogeneous], kind: transfer}
@@ -38,7 +38,7 @@ cases:
   - when: {suite: clipping, batch_norm: true}
     settings: {logit_scale: 32, lr: 0.008}
   - when:
-      - {suite: prior-methods, objective: [trs, adv, dverge]}
+      - {suite: [leaderboard, prior-methods], objective: [trs, adv, dverge]}
       - {suite: robust-ensembles}
     settings: {epochs: 2, epoch_steps: 375, adv.steps: 2, dverge.steps: 3, robust.steps: 2, composite.steps: 2}
   - when: {suite: robust-ensembles}

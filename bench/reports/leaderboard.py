@@ -5,12 +5,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from statistics import mean
 
+from bench.labels import schedule_label
 from bench.reports.formats import FORMATS, Entry, Table
 from bench.reports.notes import data_label
 from bench.reports.tables import LEGEND, entry
 from bench.results.metrics import METRICS
 from bench.results.observations import radius_label
-from bench.results.standings import Figure, Standing, standings
+from bench.results.standings import Contestant, Figure, Standing, standings
 from bench.results.statistics import gap
 from bench.results.store import Store
 
@@ -54,15 +55,25 @@ def _clearly_above(ranked: Sequence[Standing], index: int) -> str:
     return "-"
 
 
+def _names(contestants: Sequence[Contestant]) -> list[str]:
+    """Models of one name are told apart by their schedules, or else by their ids."""
+    names = [each.name for each in contestants]
+    schedules = [each.trainings and schedule_label(each.trainings[0].recipe) for each in contestants]
+    for suffixes in ([f", {text}" * bool(text) for text in schedules], [f" #{c.family[:6]}" for c in contestants]):
+        counts = Counter(names)
+        names = [name + suffix * (counts[name] > 1) for name, suffix in zip(names, suffixes, strict=True)]
+    return names
+
+
 def _rows(ranked: Sequence[Standing], commands: Mapping[str, str]) -> Iterator[list[Entry]]:
     ranks: dict[tuple[int, float], int] = {}
-    names = Counter(each.contestant.name for each in ranked)
+    names = _names([each.contestant for each in ranked])
     for index, each in enumerate(ranked):
         rank, seeds = ranks.setdefault(each.score, index + 1), len(each.attacked or each.contestant.seeds)
         origin = "official" if each.corruption("official") else "regenerated"
         yield [
             Entry(str(rank), {"": rank}) if each.robust else Entry("-"),
-            Entry(each.contestant.name + f" #{each.contestant.family[:6]}" * (names[each.contestant.name] > 1)),
+            Entry(names[index]),
             Entry(", ".join(sorted(each.contestant.profiles))),
             Entry(str(seeds), {"": seeds}),
             _entry(each.robust, "robust_accuracy", commands),

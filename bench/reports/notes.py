@@ -1,10 +1,13 @@
 """What a table or figure stands on, in words."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
+from bench.labels import schedule_label, value_label
 from bench.results.observations import Observation, radius_label
 from bench.results.records import AttackInfo, CorruptionRecord, DataInfo, Record, TrainingRecord, WhiteBoxRecord
 from bench.results.runs import Measured, Run
+from zoo.recipe import Recipe
 
 AS_PUBLISHED = (
     "PROTOCOL as-published: the attack clamps normalised images to [0, 1], as the authors' code does. "
@@ -20,7 +23,7 @@ MEANINGS = {
     "auc": "AUC: accuracy averaged over evenly spaced radii up to eps, without radius 0.",
 }
 STOPS_EARLY = ("autoattack", "mora", "cascade", "square", "cw")
-BUDGETS = ("steps", "queries", "rivals", "effort")
+BUDGETS = ("steps", "queries", "rounds", "rivals", "effort")
 
 
 def _listed(items: Iterable[object]) -> str:
@@ -48,13 +51,20 @@ def failed_checks(records: Iterable[Record]) -> list[str]:
     return list(dict.fromkeys(failures))
 
 
+def _lineage(recipe: Recipe) -> list[Recipe]:
+    return [*(earlier for parent in recipe.parents for earlier in _lineage(parent)), recipe]
+
+
 def _training(logs: Iterable[TrainingRecord]) -> str:
-    schedules = (recipe.schedule for log in logs for recipe in (log.recipe, *log.recipe.parents))
-    return _listed(
-        f"{s.epochs} epochs{f' of {s.epoch_steps} steps' if s.epoch_steps else ''} at batch {s.batch_size}"
-        for s in schedules
-        if s
-    )
+    """Where schedules differ, each names the models that had it."""
+    by_schedule = defaultdict(list)
+    for recipe in (trained for log in logs for trained in _lineage(log.recipe)):
+        if schedule := schedule_label(recipe):
+            by_schedule[schedule].append(
+                f"{value_label(recipe.method.name)} {value_label(recipe.network.archs[0].name)}"
+            )
+    several = len(by_schedule) > 1
+    return "; ".join(schedule + f" ({_listed(names)})" * several for schedule, names in by_schedule.items())
 
 
 def provenance(
@@ -63,7 +73,7 @@ def provenance(
     records = list({record.key: record for each in shown for record in each.records}.values())
     attacks = [record.attack for record in records if hasattr(record, "attack")]
     data = (r.recipe.data.source.name if isinstance(r, TrainingRecord) else data_label(r.data) for r in records)
-    seeds = _listed(sorted({len(cell.records) for cell in experiment.cells if cell.records}))
+    seeds = " or ".join(map(str, sorted({len(cell.records) for cell in experiment.cells if cell.records})))
     notes = [
         f"Data: {'; '.join(dict.fromkeys(data)) or 'none'}. "
         f"Profile {run.profile}, protocol {run.protocol}. Training seeds: {seeds or 0}."
@@ -75,6 +85,9 @@ def provenance(
     if attacks:
         threats = _listed(f"{attack.norm} {radius_label(attack.radii[-1])}" for attack in attacks)
         notes.append(f"Attack: {_listed(map(attack_label, attacks))}; {threats}.")
+    if experiment.kind == "black-box" and records:
+        counts = _listed(len(keys) for cell in experiment.cells for keys in cell.records)
+        notes.append(f"Surrogates for each model: {counts}.")
     if experiment.kind in ("black-box", "transfer") and (
         early := _listed(a.name for a in attacks if a.name in STOPS_EARLY)
     ):

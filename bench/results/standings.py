@@ -43,6 +43,26 @@ def _by_content(data: DataInfo) -> DataInfo:
     return data.model_copy(update={"name": f"data {data.version[:8]}"}) if data.version else data
 
 
+def _arenas_of(record: Measurement) -> set[Arena]:
+    if not isinstance(record, WhiteBoxRecord | BlackBoxRecord | TransferRecord):
+        return {Arena(_by_content(record.data), "", 0)}
+    # A suite's inner radii serve only its AUC; those of `bench eval` were all asked for.
+    radii = record.attack.radii if record.command else record.attack.radii[-1:]
+    return {Arena(_by_content(record.data), record.attack.norm, eps) for eps in radii if eps or len(radii) == 1}
+
+
+def _lies_in(part: DataInfo, whole: DataInfo) -> bool:
+    """A part of a user's whole set is taken from a shuffle, so it is no slice of the whole."""
+    same_set = (part.name, part.split) == (_by_content(whole).name, whole.split) and part.split != "all"
+    return same_set and whole.start <= part.start and part.stop <= whole.stop
+
+
+def _restricted(record: WhiteBoxRecord, part: DataInfo) -> WhiteBoxRecord:
+    rows = slice(part.start - record.data.start, part.stop - record.data.start)
+    outcomes = {name: getattr(record, name)[..., rows] for name in ("labels", "clean", "robust")}
+    return record.model_copy(update=outcomes | {"data": part})
+
+
 class Figure(NamedTuple):
     estimate: Estimate
     records: list[Measurement]
@@ -58,18 +78,25 @@ class Contestant:
     trainings: list[TrainingRecord] = field(default_factory=list)
     profiles: set[str] = field(default_factory=set)
 
+    def _arenas(self, *kinds: type[Measurement]) -> set[Arena]:
+        return {a for records in self.seeds.values() for r in records if isinstance(r, kinds) for a in _arenas_of(r)}
+
+    def attacked_arenas(self) -> set[Arena]:
+        return self._arenas(WhiteBoxRecord)
+
     def arenas(self) -> list[set[Arena]]:
         """Those of its white-box attacks, of its other attacks, and of the rest; each only if there are any."""
-        found: list[set[Arena]] = [set(), set(), set()]
-        for record in (record for records in self.seeds.values() for record in records):
-            if isinstance(record, WhiteBoxRecord | BlackBoxRecord | TransferRecord):
-                # A suite's inner radii serve only its AUC; those of `bench eval` were all asked for.
-                radii = record.attack.radii if record.command else record.attack.radii[-1:]
-                own = {Arena(_by_content(record.data), record.attack.norm, e) for e in radii if e or len(radii) == 1}
-                found[not isinstance(record, WhiteBoxRecord)] |= own
-            else:
-                found[2].add(Arena(_by_content(record.data), "", 0))
+        found = (self.attacked_arenas(), self._arenas(BlackBoxRecord, TransferRecord), self._arenas(CorruptionRecord))
         return [arenas for arenas in found if arenas]
+
+    def enter_smaller(self, arenas: set[Arena]) -> None:
+        """Outcomes are kept by image, so an attack on a range of the test set also speaks for any part of it."""
+        own = self.attacked_arenas()
+        for records in self.seeds.values():
+            for record in [record for record in records if isinstance(record, WhiteBoxRecord)]:
+                threats = {(arena.norm, arena.eps) for arena in _arenas_of(record)}
+                parts = {arena.data for arena in arenas if (arena.norm, arena.eps) in threats and arena not in own}
+                records += [_restricted(record, p) for p in parts if p != record.data and _lies_in(p, record.data)]
 
 
 def _figure(by_seed: Sequence[Sequence[M]], rate: Callable[[Sequence[M]], Rate]) -> Figure | None:
@@ -188,6 +215,9 @@ def standings(stores: Iterable[Store]) -> dict[Arena, list[Standing]]:
                     contestant.seeds[record.model.id, record.model.weights].append(record)
     # Every model opens the tables of its strongest evidence, and appears in any other that it was measured for.
     opened = {arena for contestant in contestants.values() for arenas in contestant.arenas()[:1] for arena in arenas}
+    contested = {arena for contestant in contestants.values() for arena in contestant.attacked_arenas()}
+    for contestant in contestants.values():
+        contestant.enter_smaller(contested)
     entered = defaultdict(list)
     for contestant in sorted(contestants.values(), key=lambda contestant: (contestant.name, contestant.family)):
         for arena in {arena for arenas in contestant.arenas() for arena in arenas} & opened:

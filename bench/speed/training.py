@@ -81,7 +81,7 @@ def methods(device: torch.device) -> Iterator[Comparison]:
         settings: dict[str, Any] = {"arch": "resnet20", "batch_norm": True, "members": 3} | own
         steps = {"tuned": _tuned(device, **settings), PLAIN: _plain(device, **settings)}
         if settings["members"] > 1:
-            steps["lotos"] = _tuned(device, **settings | {"method": f"{own['method']}+lotos"})
+            steps["lotos"] = _tuned(device, 32, **settings | {"method": f"{own['method']}+lotos"})
         costs, size = race(steps, device), f"{settings['members']} x resnet20"
         yield Comparison(f"{label} step, {size}", costs["tuned"], PLAIN, costs[PLAIN], 2)
         if "lotos" in costs:

@@ -10,11 +10,3 @@ experiments:
         metrics: [robust_accuracy]
         rows: [eps, model]
         columns: [attack]
-  - kind: white-box
-    settings: {eps: [0.04, 8/255, 0.008], attack: cascade}
-    outputs:
-      - name: further-radii
-        title: Robust accuracy at further radii, for the leaderboard
-        metrics: [accuracy, robust_accuracy]
-        rows: [metric, eps, attack]
-        columns: [model]

@@ -1,4 +1,4 @@
-"""All 14 suites on digits, on the shortest schedule that runs every code path."""
+"""All suites on digits, on the shortest schedule that runs every code path."""
 
 import json
 import shutil

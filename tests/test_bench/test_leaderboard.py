@@ -46,13 +46,19 @@ def test_only_like_is_ranked_with_like(cli):
     put(
         white_box("a", first(5)),
         white_box("b", first(5), eps=0.1),
-        white_box("c", first(5, 200)),
+        white_box("c", first(5, 200), eps=0.2),
         white_box("d", first(5), norm="l2"),
     )
     put(white_box("e", first(900), protocol="as-published"))
     rows = board(cli)
     assert (len({row["Table"] for row in rows}), {row["Rank"] for row in rows}) == (4, {"1"})
     assert sorted(row["Model"] for row in rows) == ["a", "b", "c", "d"]
+
+
+def test_a_model_is_also_ranked_on_the_part_of_its_images_that_another_faced(cli):
+    put(white_box("all", ~first(150)), white_box("few", first(60, 200)))
+    rows = [(row["Model"], row["Robust accuracy"], row["Robust accuracy: images"]) for row in board(cli)]
+    assert rows == [("all", "85", "1000"), ("few", "30", "200"), ("all", "25", "200")]
 
 
 def test_only_real_gaps_are_marked_and_seeds_are_shown_apart(cli):

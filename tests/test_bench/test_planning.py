@@ -74,7 +74,7 @@ def test_paper_profile_has_the_papers_settings(paper):
 @pytest.mark.parametrize("profile", ["demo", "quick", "fast"])
 def test_every_profile_plans_every_suite(profile):
     planner, runs = plan("all", profile)
-    assert len(runs) == 14
+    assert len(runs) == 15
     assert len({r.key for r in recipes(planner)}) == len(recipes(planner)) > 50
 
 
