@@ -18,6 +18,9 @@ from zoo.methods.catalog import build
 from zoo.recipe import Epoch, Frozen, Recipe
 from zoo.storage import cache_folder, write
 
+# A recipe may name more weights than its file holds, since it includes the models that it started from.
+MAX_UNBACKED_BYTES = 2**32
+
 
 class Header(Frozen):
     format: Literal[1] = 1
@@ -59,7 +62,10 @@ def header_of(path: Path) -> Header | None:
     try:
         return Header.model_validate_json(text) if text else None
     except ValidationError as error:
-        raise InputError(f"{path} is in a newer checkpoint format: upgrade this package") from error
+        for problem in error.errors():
+            if problem["loc"] == ("format",):
+                raise InputError(f"{path} is in format {problem['input']}, and this version reads 1: upgrade") from None
+        return None
 
 
 def is_trained(recipe: Recipe) -> bool:
@@ -87,6 +93,8 @@ def locate(reference: str | Path) -> tuple[Path, Header]:
 
 
 def restore(recipe: Recipe, path: Path) -> Ensemble:
+    if (claimed := archs.weight_bytes(recipe)) > max(MAX_UNBACKED_BYTES, 4 * path.stat().st_size):
+        raise InputError(f"{path} claims {claimed / 2**30:.0f} GiB of weights, and holds far less: get it again")
     with seeded(0):
         model = build(recipe)
     try:

@@ -1,6 +1,6 @@
 """Everything that decides a trained model, as typed data."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -8,6 +8,8 @@ from zoo.storage import digest
 
 # Raise this when a change to the trainer, clipping or an architecture can change trained weights.
 TRAINER_VERSION = 1
+MAX_EXTENT = 10**6
+Extent = Annotated[int, Field(ge=1, le=MAX_EXTENT)]
 
 
 class Frozen(BaseModel):
@@ -25,8 +27,8 @@ class Source(Frozen):
 class DataSpec(Frozen):
     source: Source
     validation: bool = False  # held-out training images take the test set's place
-    shape: tuple[int, int, int]
-    classes: int
+    shape: tuple[Extent, Extent, Extent]
+    classes: Extent
     mean: tuple[float, ...]
     std: tuple[float, ...]
 
@@ -84,9 +86,13 @@ class Recipe(Frozen):
         return len(self.network.archs)
 
     @property
+    def lineage(self) -> list["Recipe"]:
+        """The models that it starts from, then itself."""
+        return [*(earlier for parent in self.parents for earlier in parent.lineage), self]
+
+    @property
     def objectives(self) -> set[str]:
-        """Its own, and those of the models that it starts from."""
-        return {self.method.name}.union(*(parent.objectives for parent in self.parents))
+        return {recipe.method.name for recipe in self.lineage}
 
     @property
     def snapshots(self) -> list[int]:

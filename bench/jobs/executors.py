@@ -1,5 +1,6 @@
 """Where jobs run: in this process, in a pool of local workers, or on Slurm."""
 
+import errno
 import multiprocessing
 import os
 import signal
@@ -30,6 +31,7 @@ class Failure:
     message: str
     bad_input: bool = False
     log: Path | None = None
+    unwritable: bool = False  # the disk is full or read-only, so the other jobs would fail alike
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,8 @@ class Task:
                 if not self.job.is_done(store):
                     self.job.run(Context(store, self.device, advance))
         except (InputError, OSError) as error:
-            return Failure(describe(error), bad_input=True)
+            unwritable = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EROFS)
+            return Failure(describe(error), bad_input=True, unwritable=unwritable)
         except Exception as error:
             write(log := cache_folder() / "logs" / f"{self.job.key}.log", traceback.format_exc())
             return Failure(f"{type(error).__name__}: {error}", log=log)

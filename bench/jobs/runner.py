@@ -12,6 +12,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 from rich.table import Column
 
+from attacks.errors import InputError
 from attacks.hardware import limited_threads
 from bench.jobs.executors import Advance, Executor, Failure, Running, Task
 from bench.jobs.graph import Graph
@@ -63,7 +64,7 @@ def run(
     threads: int | None,
     open_executor: Callable[[Advance], AbstractContextManager[Executor]],
 ) -> dict[str, Failure]:
-    """A failed job costs only itself and the jobs that need it."""
+    """A failed job costs only itself and the jobs that need it, unless nothing more can be written."""
     failures: dict[str, Failure] = {}
     if not graph.pending:
         return failures
@@ -86,6 +87,8 @@ def run(
                 time.sleep(executor.poll_seconds)
             for key in finished:
                 if failure := _outcome(running.pop(key)):
+                    if failure.unwritable:
+                        raise InputError(failure.message)
                     failures[key] = failure
                 else:
                     order.done(key)

@@ -7,7 +7,6 @@ from bench.labels import schedule_label, value_label
 from bench.results.observations import Observation, radius_label
 from bench.results.records import AttackInfo, CorruptionRecord, DataInfo, Record, TrainingRecord, WhiteBoxRecord
 from bench.results.runs import Measured, Run
-from zoo.recipe import Recipe
 
 AS_PUBLISHED = (
     "PROTOCOL as-published: the attack clamps normalised images to [0, 1], as the authors' code does. "
@@ -51,14 +50,10 @@ def failed_checks(records: Iterable[Record]) -> list[str]:
     return list(dict.fromkeys(failures))
 
 
-def _lineage(recipe: Recipe) -> list[Recipe]:
-    return [*(earlier for parent in recipe.parents for earlier in _lineage(parent)), recipe]
-
-
 def _training(logs: Iterable[TrainingRecord]) -> str:
     """Where schedules differ, each names the models that had it."""
     by_schedule = defaultdict(list)
-    for recipe in (trained for log in logs for trained in _lineage(log.recipe)):
+    for recipe in (trained for log in logs for trained in log.recipe.lineage):
         if schedule := schedule_label(recipe):
             by_schedule[schedule].append(
                 f"{value_label(recipe.method.name)} {value_label(recipe.network.archs[0].name)}"

@@ -141,7 +141,9 @@ def test_failed_writes_give_one_message_and_spoil_nothing(cli, monkeypatch, code
     with monkeypatch.context() as patch:
         patch.setattr(Path, "write_bytes", fail)
         results = [cli(*RADII), cli("report"), cli(*RADII, "--set", "seed=5")]
-    assert all(result.status == 2 and os.strerror(code) in result.err.splitlines()[-1] for result in results)
+        patch.setattr(Store, "require_writable", lambda store: None)  # as if only the cache were on that disk
+        results.append(cli(*RADII, "--set", "seed=5", "--workers", 1))
+    assert all(result.status == 2 and result.err.count(os.strerror(code)) == 1 for result in results)
     assert before == {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
 
 

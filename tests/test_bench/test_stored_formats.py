@@ -4,8 +4,11 @@ import shutil
 from pathlib import Path
 
 import pytest
+from safetensors import safe_open
+from safetensors.torch import load_file, save_file
 
 import zoo
+from attacks import InputError
 from bench.results.store import Store
 
 ROOT, SAMPLES = Path(__file__).parents[2], Path(__file__).parents[1] / "samples"
@@ -25,6 +28,23 @@ def test_sample_records_open_whole():
 
 def test_sample_checkpoint_still_classifies(digits):
     assert (zoo.load(SAMPLES / "checkpoint-1.safetensors")(digits[0]).argmax(1) == digits[1]).float().mean() > 0.95
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('"format":1', '"format":2', "is in format 2"),
+        ('"classes":10', '"classes":1000000000000', "not a whole checkpoint"),
+        ('"name":"tinynet"', '"name":"os.py:getcwd"', "unknown architecture"),
+        ('"archs":[', '"archs":[' + '{"name":"resnet50"},' * 999, "claims 87 GiB"),
+    ],
+    ids=["newer", "classes", "code", "members"],
+)
+def test_a_checkpoints_header_is_not_trusted(tmp_path, old, new, message):
+    with safe_open(sample := SAMPLES / "checkpoint-1.safetensors", "pt") as file:
+        save_file(load_file(sample), tmp_path / "changed", {"bench": file.metadata()["bench"].replace(old, new)})
+    with pytest.raises(InputError, match=message):
+        zoo.load(tmp_path / "changed")
 
 
 def test_committed_reports_are_what_committed_results_render_to(cli):

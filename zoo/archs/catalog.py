@@ -2,7 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import torch
@@ -69,10 +69,27 @@ def _network(arch: Source, style: Style, shape: tuple[int, ...]) -> nn.Module:
     return network
 
 
+def _style(recipe: Recipe) -> Style:
+    return Style(recipe.data.shape[0], recipe.data.classes, recipe.network.batch_norm, recipe.network.leak)
+
+
+@cache
+def _weight_bytes(name: str, style: Style) -> int:
+    if name not in ARCHS:
+        raise unknown("architecture", name, ARCHS)
+    with torch.device("meta"):
+        return sum(parameter.nbytes for parameter in ARCHS[name](style).parameters())
+
+
+def weight_bytes(recipe: Recipe) -> int:
+    """Of the built-in networks that it takes to build the model, without building them."""
+    named = ((arch, _style(each)) for each in recipe.lineage for arch in each.network.archs)
+    return sum(_weight_bytes(arch.name, style) for arch, style in named if not arch.version)
+
+
 def fresh_members(recipe: Recipe) -> list[nn.Module]:
     """Each takes images in [0, 1] and returns logits."""
-    data, network = recipe.data, recipe.network
-    style = Style(data.shape[0], data.classes, network.batch_norm, network.leak)
+    data, network, style = recipe.data, recipe.network, _style(recipe)
     return [
         nn.Sequential(
             OrderedDict(

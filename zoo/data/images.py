@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from attacks.errors import InputError
+from zoo.recipe import MAX_EXTENT
 from zoo.storage import digest
 
 
@@ -83,6 +84,6 @@ def checked(images: Any, labels: Any) -> Images:
     pixels, classes = checked_pixels(images), _array(labels)
     if classes.shape not in ((len(pixels),), (len(pixels), 1)):
         raise InputError(f"{len(pixels)} images, but labels of shape {classes.shape}: give one class number each")
-    if classes.dtype.kind not in "fiub" or (classes % 1 != 0).any() or classes.min() < 0:
-        raise InputError("labels must be whole class numbers, counted from 0")
+    if classes.dtype.kind not in "fiub" or (classes % 1 != 0).any() or classes.min() < 0 or classes.max() >= MAX_EXTENT:
+        raise InputError(f"labels must be whole class numbers, counted from 0 and below {MAX_EXTENT:,}")
     return Images(pixels, classes.ravel().astype(np.int64))
