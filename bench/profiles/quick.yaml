@@ -25,10 +25,12 @@ cases:
     settings: {seeds: 1}
   - when: {batch_norm: true}
     settings: {seeds: 1, logit_scale: 4, lr: 0.004}
-  # Side studies, with their own baselines, get a quarter of the training.
+  # Side studies have their own baselines, and get a part of the training.
   - when:
       - {suite: [ablations, ensemble-size, heterogeneous, spectra]}
       - {suite: clipping, kind: transfer}
+    settings: {seeds: 1, epochs: 6, epoch_steps: 175}
+  - when:
       - {suite: [black-box, leaderboard, prior-methods], batch_norm: true}
       - {suite: black-box, arch: resnet50}
     settings: {seeds: 1, epochs: 6, epoch_steps: 250}
@@ -40,13 +42,15 @@ cases:
   - when:
       - {suite: [leaderboard, prior-methods], objective: [trs, adv, dverge]}
       - {suite: robust-ensembles}
-    settings: {epochs: 2, epoch_steps: 375, adv.steps: 2, dverge.steps: 3, robust.steps: 2, composite.steps: 2}
+    settings: {epochs: 2, epoch_steps: 320, adv.steps: 2, dverge.steps: 3, robust.steps: 2, composite.steps: 2}
   - when: {suite: robust-ensembles}
     settings: {images: 500, cw.steps: 40, cw.rounds: 2}
   - when: {suite: robust-ensembles, objective: composite}
     settings: {epochs: 1, epoch_steps: 200, lr: 0.001}
   - when: {suite: [prior-methods, timing], kind: training}
     settings: {epochs: 3, epoch_steps: 40, adv.steps: 2, dverge.steps: 3}
+  - when: {suite: leaderboard, batch_norm: true}
+    settings: {images: 500}
   - when: {protocol: as-published}
     settings: {images: 250}
   - when: {costly: true, kind: white-box}
