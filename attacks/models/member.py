@@ -51,10 +51,15 @@ class Member(nn.Module):
         return self.member(*args, **kwargs)
 
 
+def _hands_on(module: nn.Module) -> bool:
+    is_ours = type(module) in (Classifier, Ensemble, nn.ModuleList)
+    return is_ours and not module._forward_pre_hooks and "forward" not in vars(module)
+
+
 def member_of(model: nn.Module, names: list[str], name: str, sample: Tensor) -> nn.Module:
     """Our own containers hand the images on as they are, so their members need no shell."""
     path = name.split(".")
     around = (model.get_submodule(".".join(path[:depth])) for depth in range(len(path)))
-    if all(type(module) in (Classifier, Ensemble, nn.ModuleList) for module in around):
+    if all(map(_hands_on, around)):
         return model.get_submodule(name)
     return Member(model, names, name, sample)

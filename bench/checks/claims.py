@@ -32,6 +32,7 @@ class Claim(Frozen):
     lead_of: Selector | None = None  # if set, each link is this cell's lead over the link's own
     each: dict[str, list[Any]] = {}  # it is claimed for all these combinations
     at_least: int | None = None  # or only for so many of them
+    not_at: list[str] = []  # profiles that train its models for unequal times
 
 
 @cache
@@ -86,7 +87,7 @@ def check(evidence: Mapping[str, Sequence[Evidence]]) -> Iterator[Verdict]:
     """One verdict for each protocol, at the largest scale that measured the claim."""
     for claim in claims():
         judged: dict[str, Verdict] = {}
-        for run in (each.run for each in evidence.get(claim.table, ())):
+        for run in (each.run for each in evidence.get(claim.table, ()) if each.run.profile not in claim.not_at):
             alike = {
                 table: [
                     o

@@ -90,6 +90,7 @@ table-3:
     chains: [[{method: trs}, {method: trs+c1}, {method: trs+lotos}]]
     each: *blocks
   - says: TRS+LOTOS exceeds LOTOS alone
+    not_at: [quick]
     metric: one_minus_t_rate
     chains: [[{table: table-1, method: lotos}, {method: trs+lotos}]]
     each: *blocks
@@ -111,6 +112,7 @@ table-7:
       - [{method: trs}, {method: trs+c1}, {method: trs+lotos}]
       - [{method: dverge}, {method: dverge+c1}, {method: dverge+lotos}]
   - says: TRS < LOTOS < DVERGE < Adv+LOTOS
+    not_at: [quick]
     metric: robust_accuracy
     where: {attack: mora}
     chains: [[{method: trs}, {table: appendix-b9, method: lotos}, {method: dverge}, {table: appendix-b9, method: adv+lotos}]]

@@ -120,7 +120,8 @@ class UserModel(Subject):
     def victim(self, selection: Selection, protocol: Protocol, device: torch.device) -> tuple[Victim, ModelInfo]:
         """Probing a model takes dozens of passes, so its attacks and shards share the last victim."""
         key = (selection.spec, selection.images()[:SAMPLE_IMAGES].digest, protocol, device)
-        if key not in self.victims:
+        # A randomised model may hold a generator of its own, which only a fresh copy resets.
+        if key not in self.victims or self.victims[key][0].randomised:
             self.victims.clear()
             self.victims[key] = super().victim(selection, protocol, device)
         return self.victims[key]

@@ -91,11 +91,9 @@ class Contestant:
 
     def enter_smaller(self, arenas: set[Arena]) -> None:
         """Outcomes are kept by image, so an attack on a range of the test set also speaks for any part of it."""
-        own = self.attacked_arenas()
         for records in self.seeds.values():
             for record in [record for record in records if isinstance(record, WhiteBoxRecord)]:
-                threats = {(arena.norm, arena.eps) for arena in _arenas_of(record)}
-                parts = {arena.data for arena in arenas if (arena.norm, arena.eps) in threats and arena not in own}
+                parts = {arena.data for arena in arenas if arena.norm == record.attack.norm}
                 records += [_restricted(record, p) for p in parts if p != record.data and _lies_in(p, record.data)]
 
 

@@ -27,7 +27,7 @@ def _survivors(source: nn.Module, targets: list[nn.Module], images: Tensor, labe
 def evaluate(file: Path | str, members: int, steps: int, device: torch.device | str) -> None:
     networks = [network.to(device) for network in unbreakable(ARCH, members)]
     images, labels = (torch.as_tensor(array, device=device) for array in np.load(file).values())
-    model = Ensemble(networks).eval() if members > 1 else networks[0]
+    model = Ensemble(networks).to(device).eval() if members > 1 else networks[0]
     _survivors(model, [model], images, labels, steps)
     for source in networks if members > 1 else ():
         _survivors(source, networks, images[:1000], labels[:1000], 50)

@@ -143,3 +143,10 @@ def test_effort_spends_more_and_leaves_no_more(ensemble, few):
     usual, more = (bench.evaluate(ensemble, *few, eps=EPS, options={"effort": effort}).results[0] for effort in (1, 2))
     assert more.robust <= usual.robust
     assert more.backward_passes > 1.5 * usual.backward_passes
+
+
+def test_members_keep_the_preprocessing_of_a_hook_on_the_ensemble(ensemble, digits):
+    hooked = attacks.Ensemble(ensemble.members)
+    hooked.register_forward_pre_hook(lambda module, given: 1 - given[0])
+    first, *_ = attacks.Victim(hooked, digits[0]).members()
+    assert torch.equal(first.predict(1 - digits[0]), ensemble.members[0](digits[0]).argmax(1))

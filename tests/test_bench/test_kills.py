@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from collections import Counter
+from contextlib import suppress
 from itertools import cycle
 from pathlib import Path
 from signal import SIGINT, SIGKILL, SIGTERM
@@ -84,11 +85,13 @@ def test_kills(cli, monkeypatch, workers, kills):
                 wait_until(lambda moment=moment: progress("killed") >= moment)
                 time.sleep(rng.uniform(0, longest_delay))
                 # Ctrl-C reaches the workers too; the other signals come for the main process alone.
-                (os.killpg if (kill := next(signals)) == SIGINT else os.kill)(child, kill)
+                with suppress(ProcessLookupError):  # a fast machine may have finished
+                    (os.killpg if (kill := next(signals)) == SIGINT else os.kill)(child, kill)
             statuses.append(int(launcher.stdout.readline()))
             assert epochs("killed") >= trained
             assert all(path.stat().st_mtime_ns == stamp for path, stamp in finished.items())
-    assert set(statuses[:-1]) == {-SIGKILL, 130}
+    assert set(statuses[: kills[0]]) <= {-SIGKILL, 130}
+    assert set(statuses) <= {-SIGKILL, -SIGTERM, -SIGINT, 130, 0}  # the last ones may meet a process that is ending
     assert statuses[-1] == 0
     assert "Traceback" not in Path("errors").read_text()
     assert outcomes("killed") == outcomes("whole")

@@ -46,7 +46,7 @@ def test_only_like_is_ranked_with_like(cli):
     put(
         white_box("a", first(5)),
         white_box("b", first(5), eps=0.1),
-        white_box("c", first(5, 200), eps=0.2),
+        white_box("c", first(5, 200), norm="l1"),
         white_box("d", first(5), norm="l2"),
     )
     put(white_box("e", first(900), protocol="as-published"))
@@ -56,7 +56,7 @@ def test_only_like_is_ranked_with_like(cli):
 
 
 def test_a_model_is_also_ranked_on_the_part_of_its_images_that_another_faced(cli):
-    put(white_box("all", ~first(150)), white_box("few", first(60, 200)))
+    put(white_box("all", ~first(150)), white_box("all", first(200, 200), "fgsm"), white_box("few", first(60, 200)))
     rows = [(row["Model"], row["Robust accuracy"], row["Robust accuracy: images"]) for row in board(cli)]
     assert rows == [("all", "85", "1000"), ("few", "30", "200"), ("all", "25", "200")]
 

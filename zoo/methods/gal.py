@@ -5,7 +5,7 @@ import torch
 from attacks.options import Amount
 from zoo.methods.interface import Batch, Members, Terms, Traits, input_gradients, pair_cosines
 
-TRAITS = Traits(cost=2.5, min_members=2, leak=0.1, second_order=True)
+TRAITS = Traits(cost=2.5, version=2, min_members=2, leak=0.1, second_order=True)
 
 
 def loss(members: Members, batch: Batch, *, weight: Amount = 0.5, noise: Amount = 0.045) -> Terms:

@@ -10,7 +10,7 @@ from attacks.options import Amount
 from attacks.threats import Linf
 from zoo.methods.interface import Batch, Members, Terms, Traits, input_gradients, pair_cosines
 
-TRAITS = Traits(cost=2.5, min_members=2, second_order=True, reads_epoch=True)
+TRAITS = Traits(cost=2.5, version=2, min_members=2, second_order=True, reads_epoch=True)
 # The authors differentiate the mean loss of 128 images; their weights keep their meaning at any batch size.
 AUTHORS_BATCH = 128
 
