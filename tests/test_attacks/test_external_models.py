@@ -50,6 +50,7 @@ def test_dverge_ensemble(nets, cifar):
 
 @pytest.mark.parametrize(("name", "low", "high"), [("baseline", 0.90, 0.96), ("dverge", 0, 0.05)])
 def test_transfer_rates(nets, cifar, name, low, high):
+    """The references are 93% and 1%. Over four random starts DVERGE's ran from 1.6% (in float32) to 3.0%."""
     summary = bench.evaluate(getattr(nets, f"load_{name}")(), *cifar[:200].on(CPU), "fgsm", eps=0.03)
     assert low <= summary.transfer.t_rate <= high
 
