@@ -1,7 +1,9 @@
 """The `bench` command."""
 
+import _thread
 import signal
 import sys
+import threading
 from io import TextIOWrapper
 
 import typer
@@ -27,9 +29,20 @@ app.command("data")(data.data)
 app.command("speed")(speed.speed)
 
 
+def _repeat_lost_interrupt(unraisable: "sys.UnraisableHookArgs") -> None:
+    """Python drops an interrupt that lands in a finaliser."""
+    if unraisable.exc_type is KeyboardInterrupt:
+        timer = threading.Timer(0.01, _thread.interrupt_main, [signal.SIGTERM])
+        timer.daemon = True
+        timer.start()
+    else:
+        sys.__unraisablehook__(unraisable)
+
+
 def main(arguments: list[str] | None = None) -> None:
     """Exit status: 0 done, 1 a check failed or a job crashed, 2 bad input."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # stop as cleanly as on Ctrl-C
+    sys.unraisablehook = _repeat_lost_interrupt
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # as the files are, whatever the locale
     try:

@@ -40,6 +40,7 @@ def cli(capsys, tmp_path, monkeypatch):
     def run(*arguments):
         words, handler = [str(word) for word in arguments], signal.getsignal(signal.SIGTERM)
         monkeypatch.setattr(sys, "argv", ["bench", *words])
+        monkeypatch.setattr(sys, "unraisablehook", sys.unraisablehook)  # put back afterwards
         with pytest.raises(SystemExit) as ended:
             main(words)
         signal.signal(signal.SIGTERM, handler)

@@ -55,7 +55,8 @@ def store(path: Path, header: Header, tensors: dict[str, Tensor]) -> None:
 def header_of(path: Path) -> Header | None:
     """None if the file is missing, cut short or not one of ours."""
     try:
-        with safe_open(path, "pt") as file:
+        # For torch it would open the file twice, and another run may remove it in between.
+        with safe_open(path, "numpy") as file:
             text = (file.metadata() or {}).get("bench")
     except (OSError, SafetensorError):
         return None

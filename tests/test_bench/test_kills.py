@@ -100,3 +100,17 @@ def test_kills(cli, monkeypatch, workers, kills):
         {path.name: path.read_bytes() for path in stamps(f"{out}/reports", "*.*")} for out in ("killed", "whole")
     ]
     assert reports[0] == reports[1]
+
+
+def test_an_interrupt_that_lands_in_a_finaliser_still_stops_the_run(tmp_path):
+    (tmp_path / "model.py").write_text(
+        "import signal, time\n"
+        "class Finalised:\n"
+        "    def __del__(self): signal.raise_signal(signal.SIGTERM)\n"
+        "def make():\n"
+        "    Finalised()\n"
+        "    for _ in range(1000): time.sleep(0.01)\n"
+    )
+    command = [sys.executable, "-m", "bench", "eval", "model.py:make", "--dataset", "digits"]
+    ended = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert (ended.returncode, ended.stderr.strip()) == (130, "")

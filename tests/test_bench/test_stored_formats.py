@@ -1,6 +1,9 @@
 """What a release has stored must open in every later one."""
 
 import shutil
+import subprocess
+import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -10,6 +13,7 @@ from safetensors.torch import load_file, save_file
 import zoo
 from attacks import InputError
 from bench.results.store import Store
+from zoo import checkpoints
 
 ROOT, SAMPLES = Path(__file__).parents[2], Path(__file__).parents[1] / "samples"
 
@@ -45,6 +49,19 @@ def test_a_checkpoints_header_is_not_trusted(tmp_path, old, new, message):
         save_file(load_file(sample), tmp_path / "changed", {"bench": file.metadata()["bench"].replace(old, new)})
     with pytest.raises(InputError, match=message):
         zoo.load(tmp_path / "changed")
+
+
+def test_a_checkpoint_that_another_run_removes_is_whole_or_missing(tmp_path):
+    shutil.copy(SAMPLES / "checkpoint-1.safetensors", tmp_path / "kept")
+    flicker = "import os\nwhile True: os.link('kept', 'resume'); os.unlink('resume')"
+    missing = Counter()
+    with subprocess.Popen([sys.executable, "-c", flicker], cwd=tmp_path) as other:
+        try:
+            while min(missing[True], missing[False]) < 200:
+                assert other.poll() is None
+                missing[checkpoints.header_of(tmp_path / "resume") is None] += 1
+        finally:
+            other.kill()
 
 
 def test_committed_reports_are_what_committed_results_render_to(cli):
