@@ -38,7 +38,7 @@ cases:
     settings: {images: 500, pgd.steps: 20}
   # Bounded together with its convolution, batch norm no longer restores the scale.
   - when: {suite: clipping, batch_norm: true}
-    settings: {logit_scale: 32, lr: 0.008}
+    settings: {logit_scale: 32}
   - when:
       - {suite: [leaderboard, prior-methods], objective: [trs, adv, dverge]}
       - {suite: robust-ensembles}

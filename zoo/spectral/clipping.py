@@ -20,23 +20,29 @@ def _subtract_outer(stack: Stack, outputs: Tensor, patches: Tensor) -> None:
     stack.weights.flatten(0, 2).baddbmm_(outputs.flatten(0, 2).mT, patches.flatten(0, 2), alpha=-1)
 
 
-def deflation(stack: Stack, patches: Tensor, plain: Tensor, gains: Tensor | None, bound: float) -> Callable[[], object]:
+def deflation(stack: Stack, patches: Tensor, plain: Tensor, gains: Tensor | None, bound: float) -> Callable[[], None]:
     """The smallest change that brings the top vector's response down to the bound, to be applied later.
 
-    Unlike division by the norm, it leaves the other directions alone. `plain` is the response before
-    batch norm. A pair is changed through batch norm's scale, as its statistics would undo anything else.
+    Unlike division by the norm, it leaves the other directions alone. `plain` is the response before batch norm.
+    A pair is changed through its kernel and again through batch norm's scale: the statistics soon undo the part
+    of the kernel's change that is a scaling, and the scale alone would have to shrink whole channels.
     """
     patches, plain = patches[:, :, :, 0], plain[:, :, :, 0]
     response = plain if gains is None else plain * gains[:, :, :, 0]
     norm = length(response[:, :, :, None])[..., 0]
     excess = (norm - bound).clamp_min(0) * norm
+    outputs = response if gains is None else response * gains[:, :, :, 0]
+    outputs = outputs * (excess / _outer_size(outputs, patches).clamp_min(1e-20))[..., None, None, None]
     if gains is None:
-        share = excess / _outer_size(response, patches).clamp_min(1e-20)
-        scaled = response * share[..., None, None, None]
-        return lambda: _subtract_outer(stack, scaled, patches)
+        return lambda: _subtract_outer(stack, outputs, patches)
     slope = (response * plain).sum(3) / stack.spreads
     change = slope * (excess / slope.square().sum((2, 3)).clamp_min(1e-20))[..., None, None]
-    return lambda: stack.gammas.sub_(change)
+
+    def apply() -> None:
+        _subtract_outer(stack, outputs, patches)
+        stack.gammas.sub_(change)
+
+    return apply
 
 
 def enforce(stack: Stack, bound: float) -> Tensor:
@@ -44,14 +50,14 @@ def enforce(stack: Stack, bound: float) -> Tensor:
     norms = stack.norms()
     factors = (bound / norms).clamp_max(1)
     stack.weights *= factors[..., None, None, None]
+    # Batch norm's statistics follow the weights, so that it gives what it gave.
+    for layer, factor in zip(stack.layers(), factors.flatten(), strict=True):
+        if (follower := layer.follower) is not None:
+            for value, power in ((layer.module.bias, 1), (follower.running_mean, 1), (follower.running_var, 2)):
+                if value is not None:
+                    value.mul_(factor**power)
     if not stack.paired:
         return norms * factors
-    # The statistics follow the weights, so that the pair computes what it did.
-    stack.variances *= factors[..., None, None] ** 2
-    for layer, factor in zip(stack.layers(), factors.flatten(), strict=True):
-        for shift in (layer.module.bias, layer.norm and layer.norm.running_mean):
-            if isinstance(shift, Tensor):
-                shift.mul_(factor)
     norms = stack.norms(stack.gains())
     stack.gammas *= (bound / norms).clamp_max(1)[..., None, None]
     return norms.clamp_max(bound)

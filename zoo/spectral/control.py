@@ -14,6 +14,10 @@ from zoo.spectral import clipping, lotos
 from zoo.spectral.layers import Role, find_roles
 from zoo.spectral.operators import Stack, length
 
+# At a high learning rate one deflation a step lets norms drift above the bound, and a sudden rescaling would cost
+# accuracy. So the last steps before a snapshot deflate several times each, while the network can still adapt.
+SETTLING_STEPS, SETTLING_SHARE, SETTLING_ROUNDS = 20, 1 / 8, 4
+
 
 @dataclass
 class Corrections:
@@ -75,7 +79,7 @@ class SpectralControl:
     @torch.no_grad()
     def begin(self) -> None:
         for tracked in self.tracked if self.clipping else ():
-            self._settle(tracked.stack)
+            self._norms(tracked.stack, enforced=True)
             tracked.vectors.copy_(tracked.stack.refine(tracked.vectors, 100, tracked.stack.gains()))
 
     @torch.no_grad()
@@ -83,7 +87,7 @@ class SpectralControl:
         return [tracked.stack.gains() for tracked in self.tracked] if self.clipping else []
 
     @torch.no_grad()
-    def corrections(self, all_gains: list[Tensor | None]) -> Corrections:
+    def corrections(self, all_gains: list[Tensor | None], penalised: bool = True) -> Corrections:
         """One warm power iteration for each layer, with the deflation and the penalty that follow from it."""
         result = Corrections()
         if self.clipping is None:
@@ -95,7 +99,7 @@ class SpectralControl:
                 plain = stack.respond(patches)
                 if not self.released:
                     result.deflations.append(clipping.deflation(stack, patches, plain, gains, self.clipping.bound))
-                if self.lotos and tracked.term_weights is not None:
+                if penalised and self.lotos and tracked.term_weights is not None:
                     probes = patches if tracked.fixed_vectors is None else stack.patches(tracked.fixed_vectors)
                     value, gradients = lotos.penalty(stack, probes, gains, tracked.term_weights, self.lotos.mal)
                     result.penalties.append(value)
@@ -113,23 +117,28 @@ class SpectralControl:
             for tracked in self.tracked:
                 clipping.released_event(tracked.stack, tracked.vectors, self.clipping.bound, descents)
 
-    def _settle(self, stack: Stack) -> Tensor:
-        if self.clipping and not self.released:
+    def approach_snapshot(self, steps_left: int, epoch_steps: int) -> None:
+        if not self.released and steps_left < min(SETTLING_STEPS, SETTLING_SHARE * epoch_steps):
+            for _ in range(SETTLING_ROUNDS):
+                self.corrections(self.gains(), penalised=False).deflate()
+
+    def _norms(self, stack: Stack, enforced: bool) -> Tensor:
+        if enforced and self.clipping and not self.released:
             return clipping.enforce(stack, self.clipping.bound)
         return stack.norms(stack.gains())
 
     @torch.no_grad()
-    def end_epoch(self) -> tuple[dict[str, list[float]], dict[str, list[list[float]]]]:
-        """Enforce the bound. Returns each layer's norms, and its cross lengths as [member][vector's owner]."""
+    def end_epoch(self, snapshot: bool) -> tuple[dict[str, list[float]], dict[str, list[list[float]]]]:
+        """Enforce the bound on a snapshot. Returns each layer's norms, and its cross lengths as [member][owner]."""
         norms, cross = {}, {}
         for tracked in self.tracked:
-            stack, settled = tracked.stack, self._settle(tracked.stack)
+            stack, measured = tracked.stack, self._norms(tracked.stack, snapshot)
             gains = stack.gains()
             if self.clipping is None:
                 tracked.vectors.copy_(stack.refine(tracked.vectors, 10, gains))
             responses = stack.respond_to_all(stack.patches(tracked.vectors[:, :, :1]))
             lengths = length(responses if gains is None else responses * gains[:, :, None])[..., 0]
-            for role, own, between in zip(stack.roles, _logged(settled), _logged(lengths), strict=True):
+            for role, own, between in zip(stack.roles, _logged(measured), _logged(lengths), strict=True):
                 norms[self._name(role)], cross[self._name(role)] = own, between
         order = [self._name(role) for role in self.roles]
         return {name: norms[name] for name in order}, {name: cross[name] for name in order if len(cross[name]) > 1}

@@ -16,7 +16,8 @@ class Layer:
     name: str
     module: nn.Conv2d | nn.Linear
     size: tuple[int, ...]  # of the input map; () for a dense layer
-    norm: nn.BatchNorm2d | None  # the batch norm that forms one operator with it
+    follower: nn.BatchNorm2d | None  # the batch norm that reads its output
+    norm: nn.BatchNorm2d | None  # the same, where the two count as one operator
 
     @property
     def input_space(self) -> Hashable:
@@ -34,7 +35,7 @@ Role = list[Layer]
 
 def _layers(index: int, member: nn.Module, sample: Tensor, pair_norms: bool) -> list[Layer]:
     calls = trace(member, sample)
-    pairs = conv_norm_pairs(calls) if pair_norms else {}
+    pairs = conv_norm_pairs(calls)
     sizes = {call.name: tuple(call.input.shape[2:]) for call in calls}
     modules = dict(member.named_modules())
     layers = []
@@ -43,8 +44,10 @@ def _layers(index: int, member: nn.Module, sample: Tensor, pair_norms: bool) -> 
         if isinstance(module, nn.Linear | nn.Conv2d) and isinstance(module.weight, nn.Parameter):
             dense, norm = isinstance(module, nn.Linear), modules.get(pairs.get(name, "-"))
             if module.weight.requires_grad and (dense or name in sizes):
-                paired = norm if isinstance(norm, nn.BatchNorm2d) and norm.affine else None
-                layers.append(Layer(index, name.removeprefix("net."), module, () if dense else sizes[name], paired))
+                follower = norm if isinstance(norm, nn.BatchNorm2d) else None
+                paired = follower if pair_norms and follower and follower.affine else None
+                size = () if dense else sizes[name]
+                layers.append(Layer(index, name.removeprefix("net."), module, size, follower, paired))
     return layers
 
 

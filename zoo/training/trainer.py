@@ -84,15 +84,18 @@ class Trainer:
     def run_epoch(self, epoch: int, advance: Callable[[float], None] = lambda share: None) -> Epoch:
         step = self.step
         self.prepare(epoch)
+        snapshot, end = epoch + 1 in self.recipe.snapshots, (epoch + 1) * self.epoch_steps
         began = time.perf_counter()
         with seeded(derive_seed(self.recipe.seed, epoch + 1)), repeatable_kernels():
             for number, rows in enumerate(self._batches(), epoch * self.epoch_steps):
                 self.take_step(rows, number)
+                if snapshot:
+                    step.spectral.approach_snapshot(end - number - 1, self.epoch_steps)
                 advance((number + 1) / (self.schedule.epochs * self.epoch_steps))
             losses = {name: total.item() / self.epoch_steps for name, total in step.totals.items()}
             if not (all(map(math.isfinite, losses.values())) and self._weights_are_finite()):
                 raise DivergedError(f"training diverged in epoch {epoch + 1} ({losses}): lower lr")
-            norms, cross_lengths = step.spectral.end_epoch()
+            norms, cross_lengths = step.spectral.end_epoch(snapshot)
             seconds = time.perf_counter() - began
             accuracy = self._accuracy(last=epoch + 1 == self.schedule.epochs)
         return Epoch(seconds=seconds, losses=losses, accuracy=accuracy, norms=norms, cross_lengths=cross_lengths)
