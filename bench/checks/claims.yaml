@@ -152,7 +152,7 @@ table-4:
     each: {arch: [resnet18, dla], method: [lotos, trs+lotos, adv+lotos]}
   - {says: Clipping costs 2.3 to 2.5 times Orig, metric: time_ratio, chains: [[0, {method: c1}]], between: [2.2, 2.6], each: *both}
 figure-6:
-  - &norms-near-1 {says: Spectral norms stay near 1, metric: spectral_norm, chains: [[0, {}]], between: [0.9, 1.1]}
+  - &norms-near-1 {says: Spectral norms end near 1, metric: spectral_norm, chains: [[0, {}]], between: [0.9, 1.1]}
   - {says: Cross lengths end at or below mal, metric: cross_length, chains: [[{}, 0.55]]}
 figure-7:
   - *norms-near-1

@@ -48,7 +48,7 @@ cases:
   - when: {suite: robust-ensembles, objective: composite}
     settings: {epochs: 1, epoch_steps: 200, lr: 0.001}
   - when: {suite: [prior-methods, timing], kind: training}
-    settings: {epochs: 3, epoch_steps: 40, adv.steps: 2, dverge.steps: 3}
+    settings: {epochs: 9, epoch_steps: 30, adv.steps: 2, dverge.steps: 3}
   - when: {suite: leaderboard, batch_norm: true}
     settings: {images: 500}
   - when: {protocol: as-published}

@@ -20,6 +20,8 @@ MEANINGS = {
     "one_minus_t_rate": "1 - T_rate, the paper's black-box 'robust accuracy', counts only images that "
     "both models get right and that fool the surrogate; black-box accuracy counts all.",
     "auc": "AUC: accuracy averaged over evenly spaced radii up to eps, without radius 0.",
+    "seconds_per_epoch": "Times are medians, and their intervals are over epochs.",
+    "spectral_norm": "Exact clipping enforces its bound in the epochs that are stored; in others, norms may lie above.",
 }
 STOPS_EARLY = ("autoattack", "mora", "cascade", "square", "cw")
 BUDGETS = ("steps", "queries", "rounds", "rivals", "effort")

@@ -40,7 +40,7 @@ class Observation:
 
 
 #: One training seed's figures: the labels that the experiment adds, and a rate or a plain number.
-Figures = Iterator[tuple[dict[str, str], Rate | float | None]]
+Figures = Iterator[tuple[dict[str, str], Rate | Estimate | float | None]]
 
 
 def radius_label(eps: float) -> str:
@@ -87,7 +87,7 @@ def _corruption(records: Sequence[CorruptionRecord], facts: dict[str, Any]) -> F
 
 def _training(records: Sequence[TrainingRecord], facts: dict[str, Any]) -> Figures:
     if log := records[0].log:
-        yield {"metric": "seconds_per_epoch"}, median(epoch.seconds for epoch in log)
+        yield {"metric": "seconds_per_epoch"}, Estimate.of_timings([epoch.seconds for epoch in log])
         yield {"metric": "spectral_norm"}, median(norm for norms in log[-1].norms.values() for norm in norms)
         # Dense layers are penalised only on request, and the last layer is one.
         if layers := list(log[-1].cross_lengths.values())[:-1]:
@@ -119,8 +119,11 @@ def _observe_cell(kind: str, cell: Cell, store: Store) -> Iterator[Observation]:
             yield Observation(axes, cell.facts, None, records, "not run")
         elif isinstance(figures[0], Rate):
             yield Observation(axes, cell.facts, Estimate.of_rates(figures), records)  # type: ignore[arg-type]
+        elif len(figures) == 1 and isinstance(figures[0], Estimate):
+            yield Observation(axes, cell.facts, figures[0], records)
         else:
-            yield Observation(axes, cell.facts, Estimate.of_values(figures), records)  # type: ignore[arg-type]
+            values = [figure.value if isinstance(figure, Estimate) else figure for figure in figures]
+            yield Observation(axes, cell.facts, Estimate.of_values(values), records)  # type: ignore[arg-type]
 
 
 def _worst_case_cells(cells: Sequence[Cell]) -> Iterator[Cell]:

@@ -55,7 +55,7 @@ class Rate:
 class Estimate:
     value: float | None  # None: undefined, since nothing was eligible
     by_seed: tuple[float, ...] = ()
-    interval: tuple[float, float] | None = None  # over images, for these trained models
+    interval: tuple[float, float] | None = None  # over images, for these trained models; for a time, over epochs
     rate: Rate | None = None
 
     @classmethod
@@ -68,6 +68,15 @@ class Estimate:
     def of_values(cls, by_seed: Sequence[float]) -> "Estimate":
         return cls(float(np.mean(by_seed)), tuple(by_seed))
 
+    @classmethod
+    def of_timings(cls, seconds: Sequence[float]) -> "Estimate":
+        """The median, between order statistics. Of fewer than six timings that is their range, and covers less."""
+        ordered, count = sorted(seconds), len(seconds)
+        tails = special.bdtr(np.arange(count), count, 0.5)
+        outside = max(0, int(np.count_nonzero(tails <= (1 - CONFIDENCE) / 2)) - 1)
+        value = float(np.median(ordered))
+        return cls(value, (value,), (ordered[outside], ordered[-1 - outside]) if count > 1 else None)
+
     def relative_to(self, base: "Estimate", less: float = 0) -> "Estimate":
         """This over `base`, minus `less`."""
         if self.value is None or not base.value:
@@ -77,6 +86,11 @@ class Estimate:
             influence = self.rate.influence() / self.value - base.rate.influence() / base.value
             reach = float(np.exp(special.ndtri((1 + CONFIDENCE) / 2) * np.linalg.norm(influence)))
             interval = (ratio / reach - less, ratio * reach - less)
+        elif self.interval and base.interval and not (self.rate or base.rate):
+            # Independent errors add in squares, on each side (Zou & Donner 2008).
+            own, other = np.log(self.interval) - np.log(self.value), np.log(base.interval) - np.log(base.value)
+            down, up = np.exp(np.hypot(own, other[::-1])).tolist()
+            interval = (ratio / down - less, ratio * up - less)
         by_seed = tuple(a / b - less for a, b in zip(self.by_seed, base.by_seed, strict=False) if b)
         return Estimate(ratio - less, by_seed, interval)
 

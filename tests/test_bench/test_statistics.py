@@ -102,3 +102,23 @@ def test_auc_uses_right_endpoints():
     assert auc([0, 0.1, 0.4], [1, 0.8, 0.4]) == pytest.approx(0.5)
     # The slides' robust model, interpolated between its two published accuracies; they print 0.767.
     assert auc(radii, np.interp(radii, [0, 0.5], [0.883, 0.687])) == pytest.approx(0.767, abs=0.007)
+
+
+@pytest.mark.parametrize("count", [6, 9, 24, 121])
+def test_the_median_time_has_scipys_interval(count):
+    seconds = np.random.default_rng(count).lognormal(size=count)
+    found = Estimate.of_timings(seconds.tolist())
+    assert (found.value, found.interval) == (np.median(seconds), stats.quantile_test(seconds).confidence_interval())
+
+
+def test_a_ratio_of_times_covers_the_truth_and_a_noisy_one_decides_nothing():
+    rng = np.random.default_rng(0)
+    ratios = [
+        Estimate.of_timings(1.05 * rng.lognormal(0, 0.05, 9)).relative_to(
+            Estimate.of_timings(rng.lognormal(0, 0.05, 9))
+        )
+        for _ in range(1000)
+    ]
+    assert 0.94 < np.mean([ratio.interval[0] < 1.05 < ratio.interval[1] for ratio in ratios]) < 0.995
+    assert np.mean([gap(ratio, Estimate(1.07)).interval()[0] > 0 for ratio in ratios]) < 0.02
+    assert np.mean([ratio.value > 1.07 for ratio in ratios]) > 0.2

@@ -5,16 +5,18 @@ from itertools import permutations
 
 import pytest
 import torch
-from helpers import explicit_matrix, recipe, trained
+from helpers import CPU, explicit_matrix, recipe, trained
 from torch import nn
 
 from attacks.models.anatomy import conv_norm_pairs, trace
 from zoo import checkpoints
+from zoo.data import datasets
 from zoo.methods.catalog import build
 from zoo.spectral import clipping
 from zoo.spectral.control import SpectralControl
 from zoo.spectral.layers import find_roles
 from zoo.spectral.operators import Stack, length
+from zoo.training.trainer import Trainer
 
 LAYERS = {
     "padded": lambda: nn.Conv2d(4, 6, 3, padding=1),
@@ -57,6 +59,31 @@ def test_deflating_a_dense_layer_moves_only_its_top_singular_value():
     torch.testing.assert_close(
         singular_values(layer), torch.cat([torch.tensor([bound]), before[1:]]), atol=1e-4, rtol=0
     )
+
+
+def test_a_pair_is_deflated_through_its_kernel_and_its_scale():
+    """Channel 0 is 3 x 2 times its input. Either change alone would bring that to 3, so together they give 1.5."""
+    pair = nn.Sequential(nn.Conv2d(2, 2, 1, bias=False), nn.BatchNorm2d(2, eps=1e-12)).eval()
+    pair[0].weight.data, pair[1].weight.data = torch.tensor([[3.0, 0], [0, 1]]).view(2, 2, 1, 1), torch.tensor([2.0, 1])
+    stack = Stack(find_roles([pair], torch.zeros(1, 2, 1, 1), True))
+    patches = stack.patches(stack.refine(stack.random_vectors(1), 50, stack.gains()))
+    clipping.deflation(stack, patches, stack.respond(patches), stack.gains(), 3)()
+    torch.testing.assert_close(pair[0].weight.flatten(), torch.tensor([1.5, 0, 0, 1]))
+    torch.testing.assert_close(pair[1].weight.data, torch.ones(2))
+
+
+@pytest.mark.parametrize("paired", [False, True])
+def test_rescaling_a_convolution_leaves_its_batch_norm_giving_what_it_gave(paired):
+    torch.manual_seed(0)
+    pair, images = nn.Sequential(LAYERS["padded"](), nn.BatchNorm2d(6, momentum=1)), torch.rand(8, *SHAPE)
+    pair[0].weight.data *= 10
+    pair[1].weight.data *= 0.01  # the pair as a whole is within the bound
+    pair(images)
+    before = pair.eval()(images)
+    with torch.no_grad():
+        clipping.enforce(Stack(find_roles([pair], images, paired)), 1)
+    assert singular_values(pair[0])[0] == pytest.approx(1, abs=2e-3)
+    torch.testing.assert_close(pair(images), before, atol=1e-4, rtol=0)
 
 
 def test_layers_below_the_bound_and_biases_are_untouched():
@@ -112,6 +139,16 @@ def test_every_saved_model_keeps_the_bound(settings):
             for paired in {False, wanted.network.batch_norm}:
                 norms = [singular_values(*operator)[0] for operator in operators(member, paired)]
                 assert 0.9 * wanted.clipping.bound < max(norms) <= 1.02 * wanted.clipping.bound
+
+
+def test_a_snapshot_is_near_the_bound_before_it_is_rescaled(monkeypatch):
+    """So it is the model that was trained. Other epochs log how far the norms have drifted."""
+    wanted = recipe(method="c1", members=1, arch="smallnet", epochs=6, epoch_steps=160, lr=0.004, decay="every-40")
+    trainer = Trainer(wanted, datasets.load(wanted.data, "train"), [], CPU)
+    monkeypatch.setattr(clipping, "enforce", lambda stack, bound: stack.norms())
+    first, _, snapshot = (max(map(max, trainer.run_epoch(epoch).norms.values())) for epoch in range(3))
+    assert wanted.snapshots[0] == 3
+    assert snapshot < 1.2 < 1.4 < first
 
 
 @pytest.mark.parametrize(
