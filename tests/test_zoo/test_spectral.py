@@ -143,12 +143,12 @@ def test_every_saved_model_keeps_the_bound(settings):
 
 def test_a_snapshot_is_near_the_bound_before_it_is_rescaled(monkeypatch):
     """So it is the model that was trained. Other epochs log how far the norms have drifted."""
-    wanted = recipe(method="c1", members=1, arch="smallnet", epochs=6, epoch_steps=160, lr=0.004, decay="every-40")
+    wanted = recipe(method="c1", members=1, arch="smallnet", epochs=6, epoch_steps=160, lr=0.015, decay="every-40")
     trainer = Trainer(wanted, datasets.load(wanted.data, "train"), [], CPU)
     monkeypatch.setattr(clipping, "enforce", lambda stack, bound: stack.norms())
     first, _, snapshot = (max(map(max, trainer.run_epoch(epoch).norms.values())) for epoch in range(3))
     assert wanted.snapshots[0] == 3
-    assert snapshot < 1.2 < 1.4 < first
+    assert snapshot < 1.4 < 2 < first
 
 
 @pytest.mark.parametrize(

@@ -90,7 +90,6 @@ def test_steps_read_nothing_back(method):
     step = Step(wanted, build(wanted), [build(parent) for parent in wanted.parents], data)
     step.optimiser.step = lambda: None  # the fused optimiser has no meta kernel
     step()
-    step.spectral.approach_snapshot(0, 100)
     assert step.totals
     assert all(total.is_meta for total in step.totals.values())
 

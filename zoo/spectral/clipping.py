@@ -7,6 +7,9 @@ from torch import Tensor
 
 from zoo.spectral.operators import Stack, length, orthonormal
 
+# A vector that has just been deflated understates the norm, so even a small excess counts, and a few rounds always run.
+FEWEST_ROUNDS, MOST_ROUNDS, SETTLED = 4, 40, 1.01
+
 
 def _outer_size(outputs: Tensor, patches: Tensor) -> Tensor:
     """l m: the squared size of outputs^T patches, through the smaller of two products."""
@@ -43,6 +46,19 @@ def deflation(stack: Stack, patches: Tensor, plain: Tensor, gains: Tensor | None
         stack.gammas.sub_(change)
 
     return apply
+
+
+def settle(stack: Stack, vectors: Tensor, bound: float) -> None:
+    """Deflate one direction after another, until the running vectors find next to no excess."""
+    for rounds in range(MOST_ROUNDS):
+        patches, gains = stack.patches(vectors), stack.gains()
+        plain = stack.respond(patches)
+        responses = plain if gains is None else plain * gains
+        if rounds >= FEWEST_ROUNDS and length(responses).max() <= SETTLED * bound:
+            return
+        deflate = deflation(stack, patches, plain, gains, bound)
+        vectors.copy_(stack.power_step(vectors, responses, gains))
+        deflate()
 
 
 def enforce(stack: Stack, bound: float) -> Tensor:

@@ -15,8 +15,8 @@ from zoo.spectral.layers import Role, find_roles
 from zoo.spectral.operators import Stack, length
 
 # At a high learning rate one deflation a step lets norms drift above the bound, and a sudden rescaling would cost
-# accuracy. So the last steps before a snapshot deflate several times each, while the network can still adapt.
-SETTLING_STEPS, SETTLING_SHARE, SETTLING_ROUNDS = 20, 1 / 8, 4
+# accuracy. So the last steps before a snapshot deflate until little is left, while the network can still adapt.
+SETTLING_STEPS, SETTLING_SHARE = 20, 1 / 8
 
 
 @dataclass
@@ -87,7 +87,7 @@ class SpectralControl:
         return [tracked.stack.gains() for tracked in self.tracked] if self.clipping else []
 
     @torch.no_grad()
-    def corrections(self, all_gains: list[Tensor | None], penalised: bool = True) -> Corrections:
+    def corrections(self, all_gains: list[Tensor | None]) -> Corrections:
         """One warm power iteration for each layer, with the deflation and the penalty that follow from it."""
         result = Corrections()
         if self.clipping is None:
@@ -99,7 +99,7 @@ class SpectralControl:
                 plain = stack.respond(patches)
                 if not self.released:
                     result.deflations.append(clipping.deflation(stack, patches, plain, gains, self.clipping.bound))
-                if penalised and self.lotos and tracked.term_weights is not None:
+                if self.lotos and tracked.term_weights is not None:
                     probes = patches if tracked.fixed_vectors is None else stack.patches(tracked.fixed_vectors)
                     value, gradients = lotos.penalty(stack, probes, gains, tracked.term_weights, self.lotos.mal)
                     result.penalties.append(value)
@@ -117,10 +117,12 @@ class SpectralControl:
             for tracked in self.tracked:
                 clipping.released_event(tracked.stack, tracked.vectors, self.clipping.bound, descents)
 
+    @torch.no_grad()
     def approach_snapshot(self, steps_left: int, epoch_steps: int) -> None:
-        if not self.released and steps_left < min(SETTLING_STEPS, SETTLING_SHARE * epoch_steps):
-            for _ in range(SETTLING_ROUNDS):
-                self.corrections(self.gains(), penalised=False).deflate()
+        if self.clipping and not self.released and steps_left < min(SETTLING_STEPS, SETTLING_SHARE * epoch_steps):
+            with matmul_precision("medium"):
+                for tracked in self.tracked:
+                    clipping.settle(tracked.stack, tracked.vectors, self.clipping.bound)
 
     def _norms(self, stack: Stack, enforced: bool) -> Tensor:
         if enforced and self.clipping and not self.released:
