@@ -83,9 +83,9 @@ def test_speed_figures(cifar):
     """Printed, never asserted. The models learn, so the timings are of real work."""
     images, model = datasets.load(datasets.describe("cifar10"), "train"), None
     for method in ("lotos", "orig"):
-        run = Trainer(Layers(files.profile("fast"), {}, {"method": method}).recipe(), images, [], GPU)
+        run = Trainer(Layers(files.profile("fast"), {}, {"method": method, "epochs": 3}).recipe(), images, [], GPU)
         log = [run.run_epoch(epoch) for epoch in range(3)]
-        print(f"\n{method}, 3 x ResNet-18: {log[-1].seconds:.2f} s an epoch")
+        print(f"\n{method}, 3 x ResNet-18: {log[0].seconds:.2f} s an epoch, {log[1].seconds:.2f} s if stored")
         assert min(log[-1].accuracy) > 0.4
         model = run.step.model.members[0]
     for eps in ("8/255", "1/255"):
