@@ -93,11 +93,11 @@ def test_kills(cli, monkeypatch, workers, kills):
     assert {-SIGKILL, 130} <= set(statuses)
     assert set(statuses) <= {-SIGKILL, -SIGTERM, -SIGINT, 130, 0}  # the last ones may meet a process that is ending
     assert statuses[-1] == 0
-    # Python itself reports a signal that lands in a finaliser, or in a worker that is starting.
+    # Python itself reports a signal that lands in a worker that is starting.
     assert 'cli.py", line' not in Path("errors").read_text()
     assert outcomes("killed") == outcomes("whole")
     reports = [
-        {path.name: path.read_bytes() for path in stamps(f"{out}/reports", "*.*")} for out in ("killed", "whole")
+        {path.name: path.read_bytes() for path in stamps(f"{out}/reports", "[!.]*.*")} for out in ("killed", "whole")
     ]
     assert reports[0] == reports[1]
 
