@@ -1,6 +1,7 @@
 """Private copies of a user's model, so that the original is never touched."""
 
 import copy
+from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
@@ -46,13 +47,12 @@ def _register_held(module: nn.Module) -> None:
 
 
 def clone(model: nn.Module) -> nn.Module:
-    # Weight normalisation leaves computed tensors on modules, and deepcopy refuses those.
-    memo: dict[int, Any] = {
-        id(value): value.detach().clone()
-        for module in model.modules()
-        for value in vars(module).values()
-        if isinstance(value, Tensor) and not value.is_leaf
-    }
+    memo: dict[int, Any] = {}
+    for value in (value for module in model.modules() for value in vars(module).values()):
+        if isinstance(value, Tensor) and not value.is_leaf:  # left by weight normalisation; deepcopy refuses it
+            memo[id(value)] = value.detach().clone()
+        elif type(value) in (OrderedDict, set) and not value:  # empty tables of hooks are most of deepcopy's work
+            memo[id(value)] = type(value)()
     return copy.deepcopy(model, memo)
 
 

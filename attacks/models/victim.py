@@ -61,7 +61,7 @@ class Victim:
             self.searched = self.model if stand_in is None else _classifier(stand_in, self.sample, combine)
             with torch.no_grad():
                 self.classes: int = self.model(self.sample).shape[1]
-                if self.searched(self.sample).shape[1] != self.classes:
+                if self.has_stand_in and self.searched(self.sample).shape[1] != self.classes:
                     raise InputError(f"the stand-in must return {self.classes} classes, as the model does")
                 self.randomised = _is_randomised(self.model, self.sample)
                 noisy = _is_randomised(self.searched, self.sample) if self.has_stand_in else self.randomised
