@@ -87,7 +87,7 @@ class Estimate:
             reach = float(np.exp(special.ndtri((1 + CONFIDENCE) / 2) * np.linalg.norm(influence)))
             interval = (ratio / reach - less, ratio * reach - less)
         elif self.interval and base.interval and not (self.rate or base.rate):
-            # Independent errors add in squares, on each side (Zou & Donner 2008).
+            # Independent errors add in squares, on each side.
             own, other = np.log(self.interval) - np.log(self.value), np.log(base.interval) - np.log(base.value)
             down, up = np.exp(np.hypot(own, other[::-1])).tolist()
             interval = (ratio / down - less, ratio * up - less)
