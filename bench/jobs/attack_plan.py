@@ -58,7 +58,7 @@ class AttackPlan:
         return [threat(self.info.norm, eps) for eps in self.info.radii]
 
     def passes(self) -> float:
-        return float(pace.TYPICAL_PASSES.get(self.info.name) or self.info.options.get("steps") or 100)
+        return pace.attack_passes(self.info.name, self.info.options)
 
     def label(self) -> str:
         return f"{self.info.name} {self.info.norm} {self.info.radii[-1]:.3g}"

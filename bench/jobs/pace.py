@@ -1,6 +1,9 @@
-"""How fast this machine is on a network, for estimates of the time left."""
+"""For estimates of the time left: how much work an attack is, and how fast this machine is on a network."""
 
 import time
+from collections.abc import Mapping
+from math import prod
+from typing import Any
 
 import torch
 
@@ -8,9 +11,15 @@ from attacks.hardware import has_fast_bfloat16, seeded
 from zoo.archs.catalog import fresh_members
 from zoo.recipe import Recipe
 
-# Gradient passes that an attack typically spends on an image, where its options do not say.
-TYPICAL_PASSES = {"fgsm": 2, "cascade": 60, "autoattack": 1500, "mora": 500, "square": 1000, "cw": 250}
+# Gradient passes that an attack typically spends on an image: in all, or for each of its steps.
+TYPICAL_PASSES = {"fgsm": 2, "cascade": 45, "autoattack": 2500, "square": 1000}
+PASSES_PER_STEP = {"mora": 3, "cw": 0.5}
 _measured: dict[object, float] = {}
+
+
+def attack_passes(name: str, options: Mapping[str, Any]) -> float:
+    steps = prod(value for key in ("steps", "rounds", "restarts") if isinstance(value := options.get(key), int))
+    return TYPICAL_PASSES.get(name) or (steps if "steps" in options else 100) * PASSES_PER_STEP.get(name, 1)
 
 
 def seconds_per_pass(recipe: Recipe, device: torch.device) -> float:

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from helpers import outcomes
 
+from bench.jobs import pace
 from bench.results.store import Store
 
 TINY = ["--set", "epochs=2", "--set", "epoch_steps=4", "--set", "images=40", "--set", "pgd.steps=3"]
@@ -41,6 +42,27 @@ def test_dry_run_lists_jobs_and_writes_nothing(cli, empty_cache):
     assert sum(" craft " in line for line in result.out.splitlines()) == 2  # once for each surrogate
     assert "roughly 0:00:" in result.out
     assert not list(Path().iterdir())
+
+
+@pytest.mark.parametrize(
+    ("settings", "steps", "job"),
+    [
+        (["method=adv"], "adv.steps", "train Adv"),
+        (["method=dverge"], "dverge.steps", "train DVERGE"),
+        (["attack=cw", "norm=l2"], "cw.steps", "cw l2"),
+        (["attack=mora"], "mora.steps", "mora linf"),
+    ],
+)
+def test_estimates_follow_the_number_of_steps(cli, empty_cache, monkeypatch, settings, steps, job):
+    monkeypatch.setattr(pace, "seconds_per_pass", lambda *_: 1e-3)
+
+    def seconds(count):
+        given = [word for setting in (*settings, f"{steps}={count}") for word in ("--set", setting)]
+        plan = cli("run", "--suite", "white-box", "--dry-run", *given).out
+        clock = next(line for line in plan.splitlines() if job in line).split()[2]
+        return sum(int(part) * unit for part, unit in zip(clock.split(":"), (3600, 60, 1), strict=True))
+
+    assert seconds(200) == pytest.approx(2 * seconds(100), rel=0.1, abs=1.5)
 
 
 def test_numbers_do_not_depend_on_the_workers_and_two_runs_share_the_work(cli, tmp_path, monkeypatch):

@@ -13,7 +13,7 @@ from attacks.options import Amount
 from attacks.threats import Threat, threat
 from zoo.methods.interface import Batch, Members, Terms, Traits, summed_cross_entropy
 
-TRAITS = Traits(cost=9)
+TRAITS = Traits(inner_cost=0.75)
 RADII = {"linf": 8 / 255, "l2": 0.5}
 
 

@@ -18,7 +18,7 @@ from zoo.methods.interface import Batch, Changes, Members, Request, Terms, Trait
 from zoo.methods.robust import Weights, backbone
 from zoo.recipe import Recipe
 
-TRAITS = Traits(cost=10, composes=False)
+TRAITS = Traits(inner_cost=1, composes=False)
 
 
 class Backbone(nn.Module):

@@ -18,7 +18,7 @@ from zoo.methods import adv
 from zoo.methods.interface import Batch, Changes, Members, Request, Terms, Traits
 from zoo.recipe import Recipe
 
-TRAITS = Traits(cost=7, min_members=2, reads_epoch=True)
+TRAITS = Traits(inner_cost=0.5, min_members=2, reads_epoch=True)
 ACTIVATIONS = (F.relu, F.leaky_relu, F.gelu, F.silu, F.elu, torch.relu, torch.relu_, Tensor.relu, Tensor.relu_)
 
 

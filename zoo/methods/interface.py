@@ -29,6 +29,7 @@ Changes = dict[str, Any]
 @dataclass(frozen=True)
 class Traits:
     cost: float = 1  # of a step, roughly, in plain steps
+    inner_cost: float = 0  # more for each of the steps that its option `steps` counts
     version: int = 1  # raise it when a change to the method can change trained weights
     composes: bool = True  # with +c1 and +lotos
     min_members: int = 1
