@@ -42,7 +42,7 @@ def model_name(recipe: Recipe, option_defaults: dict[str, Any]) -> str:
         changed |= {key: value for key, value in lotos.model_dump().items() if value != usual.get(key)}
     if recipe.clipping and recipe.clipping.rule != "exact":
         changed["clip_rule"] = recipe.clipping.rule
-    elif recipe.clipping and recipe.network.batch_norm and not recipe.clipping.pairs:
+    elif recipe.clipping and recipe.network.may_have_batch_norm and not recipe.clipping.pairs:
         changed["clip_pairs"] = False
     archs = [value_label(arch.name) for arch in recipe.network.archs]
     members = f"{len(archs)} x {archs[0]}" if len(set(archs)) == 1 else "+".join(archs)

@@ -15,7 +15,7 @@ from attacks.hardware import seeded
 from attacks.models.ensemble import Ensemble
 from zoo.archs import catalog as archs
 from zoo.methods.catalog import build
-from zoo.recipe import Epoch, Frozen, Recipe
+from zoo.recipe import Epoch, Frozen, Recipe, Source
 from zoo.storage import cache_folder, write
 
 # A recipe may name more weights than its file holds, since it includes the models that it started from.
@@ -105,16 +105,32 @@ def restore(recipe: Recipe, path: Path) -> Ensemble:
     return model.eval()
 
 
-def _with_arch(recipe: Recipe, arch: str) -> Recipe:
-    own = tuple(archs.find(arch) if source.version else source for source in recipe.network.archs)
-    parents = tuple(_with_arch(parent, arch) for parent in recipe.parents)
+def _located(recipe: Recipe, arch: str | None) -> dict[str, Source]:
+    """The user's factories, by their names in the recipe. A single one may have been renamed."""
+    needed = sorted({source.name for each in recipe.lineage for source in each.network.archs if source.version})
+    given = {source.name: source for source in archs.find_each(arch) if source.version} if arch else {}
+    if len(needed) == len(given) == 1:
+        return dict(zip(needed, given.values(), strict=True))
+    if not needed and given:
+        raise InputError(f"this checkpoint holds a built-in architecture, not {arch}: name the checkpoint alone")
+    if needed != sorted(given):
+        raise InputError(
+            f"this model is built by your own code: name its file, as in {'+'.join(needed)} --weights CHECKPOINT"
+        )
+    return given
+
+
+def _with_archs(recipe: Recipe, located: Mapping[str, Source]) -> Recipe:
+    own = tuple(located.get(source.name, source) for source in recipe.network.archs)
+    parents = tuple(_with_archs(parent, located) for parent in recipe.parents)
     return recipe.model_copy(update={"network": recipe.network.model_copy(update={"archs": own}), "parents": parents})
 
 
 def load(reference: str | Path, arch: str | None = None) -> Ensemble:
     """The model at a path or id, in evaluation mode. It takes images in [0, 1]; `.members` holds its members.
 
-    A checkpoint never names code to run, so one of your own architecture needs `arch="file.py:factory"`.
+    A checkpoint never names code to run, so one of your own architecture needs `arch="file.py:factory"`,
+    or several joined by +.
     """
     path, header = locate(reference)
-    return restore(header.recipe if arch is None else _with_arch(header.recipe, arch), path)
+    return restore(_with_archs(header.recipe, _located(header.recipe, arch)), path)

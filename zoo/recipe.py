@@ -39,6 +39,14 @@ class Network(Frozen):
     logit_scale: float
     leak: float = 0  # the slope of the activation below zero
 
+    @property
+    def is_users(self) -> bool:
+        return any(arch.version for arch in self.archs)
+
+    @property
+    def may_have_batch_norm(self) -> bool:
+        return self.batch_norm or self.is_users
+
 
 class Schedule(Frozen):
     epochs: int
@@ -89,10 +97,6 @@ class Recipe(Frozen):
     def lineage(self) -> list["Recipe"]:
         """The models that it starts from, then itself."""
         return [*(earlier for parent in self.parents for earlier in parent.lineage), self]
-
-    @property
-    def objectives(self) -> set[str]:
-        return {recipe.method.name for recipe in self.lineage}
 
     @property
     def snapshots(self) -> list[int]:

@@ -7,10 +7,11 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 
 from attacks import options as keyword_options
 from attacks.errors import InputError
+from attacks.hardware import seeded
 from attacks.options import Amount
 from zoo.archs import catalog as archs
 from zoo.data import datasets
-from zoo.methods.catalog import Method
+from zoo.methods.catalog import Method, build
 from zoo.methods.interface import Changes, Request
 from zoo.recipe import Clipping, Frozen, Lotos, Network, Recipe, Schedule
 
@@ -69,8 +70,10 @@ def make_recipe(settle: Callable[[Changes], Training], changes: Changes) -> Reci
     """`settle` gives the settings with some changes on top, which is how a method asks for its parents."""
     settings = settle(changes)
     method = Method.parse(settings.method)
-    objective, names = method.objective, [name.strip() for name in settings.arch.split("+")]
+    objective, names = method.objective, settings.arch.split("+")
     members = len(names) if len(names) > 1 else settings.members
+    if "members" in settings.model_fields_set and settings.members != members:
+        raise InputError(f"arch names {members} architectures, but members is {settings.members}: make them agree")
     if members < (needed := max(objective.traits.min_members, 2 * method.lotos)):
         raise TooFewMembersError(f"{settings.method} needs at least {needed} members, not {members}: raise members")
     options = objective.resolve(settings.options.get(objective.source.name, {}))
@@ -78,9 +81,15 @@ def make_recipe(settle: Callable[[Changes], Training], changes: Changes) -> Reci
     if objective.build and len(options.get("weights") or range(members)) != members:
         raise InputError(f"{members} members need as many positive weights, not {options['weights']}")
 
+    network = Network(
+        archs=archs.find_each(settings.arch) * (members // len(names)),
+        batch_norm=settings.batch_norm,
+        logit_scale=settings.logit_scale,
+        leak=objective.traits.leak,
+    )
     clipping = lotos = None
     if method.modifiers:
-        pairs = settings.batch_norm and settings.clip_pairs and settings.clip_rule == "exact"
+        pairs = network.may_have_batch_norm and settings.clip_pairs and settings.clip_rule == "exact"
         clipping = Clipping(bound=settings.clip or method.clip or 1, rule=settings.clip_rule, pairs=pairs)
     if method.lotos:
         lotos = Lotos(**settings.model_dump(include=set(Lotos.model_fields)))
@@ -88,15 +97,12 @@ def make_recipe(settle: Callable[[Changes], Training], changes: Changes) -> Reci
     if objective.parents:
         wanted = keyword_options.call(objective.parents, options, Request(members, settings.seed, method.modifiers))
     if len(names) > 1:  # a single model takes the architecture of the member that it becomes
-        wanted = [w | {"arch": names[i % members]} if w.get("members") == 1 else w for i, w in enumerate(wanted)]
-    return Recipe(
+        wanted = [
+            w | {"arch": names[i % members].strip()} if w.get("members") == 1 else w for i, w in enumerate(wanted)
+        ]
+    recipe = Recipe(
         data=datasets.describe(settings.dataset).model_copy(update={"validation": settings.validation}),
-        network=Network(
-            archs=tuple(map(archs.find, names)) * (members // len(names)),
-            batch_norm=settings.batch_norm,
-            logit_scale=settings.logit_scale,
-            leak=objective.traits.leak,
-        ),
+        network=network,
         method=objective.source,
         options=options,
         clipping=clipping,
@@ -105,3 +111,7 @@ def make_recipe(settle: Callable[[Changes], Training], changes: Changes) -> Reci
         seed=settings.seed,
         parents=tuple(make_recipe(settle, changes | parent) for parent in wanted),
     )
+    if objective.build and network.is_users:
+        with seeded(0):
+            build(recipe)  # if the network does not suit the method, say so before the parents are trained
+    return recipe

@@ -7,19 +7,23 @@ import importlib.util
 import os
 import sys
 import sysconfig
+from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, replace
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from attacks.errors import InputError, unknown
+from attacks.hardware import seeded
 from zoo.storage import digest
 
 OURS = ("attacks", "zoo", "bench")
 HOME = Path(__file__).resolve().parents[1]
+# The user's files that each import has run. Kept, since a second import may find some of them loaded.
+_ran: dict["UserCode", set[Path]] = defaultdict(set)
 
 
 @dataclass(frozen=True)
@@ -29,7 +33,7 @@ class UserCode:
     file: Path
     module_name: str
     folders: tuple[Path, ...]
-    ran: set[Path] = field(default_factory=set, compare=False)  # the user's files that importing it has run
+    factory: str = ""  # each may import other files
 
     @classmethod
     def locate(cls, reference: str) -> "UserCode":
@@ -56,7 +60,7 @@ class UserCode:
 
         After `imported`, also of whatever else of the user's it ran, such as an editable package.
         """
-        seen, pending = set(), [self.file, *self.ran]
+        seen, pending = set(), [self.file, *filter(Path.is_file, _ran[self])]
         while pending:
             if (file := pending.pop()) not in seen:
                 seen.add(file)
@@ -103,7 +107,7 @@ class UserCode:
             for name in set(sys.modules) - before:
                 if (top := name.partition(".")[0]) not in before:
                     file = _users_file(sys.modules[name])
-                    self.ran.update(filter(None, [file]))
+                    _ran[self].update(filter(None, [file]))
                     if file or self._provided(top):
                         del sys.modules[name]
             sys.modules.update(hidden)
@@ -153,12 +157,22 @@ def attribute(module: ModuleType, name: str) -> Any:
     return getattr(module, name)
 
 
-def call_factory(reference: str) -> tuple[Any, str]:
-    """What `file.py:factory` or `package.module:factory` returns, and the version of its code."""
+def call_factory(reference: str, seed: int | None = None) -> tuple[Any, str]:
+    """What `file.py:factory` or `package.module:factory` returns, and the version of its code.
+
+    `seed` overrides any that the file sets on import.
+    """
     place, _, name = reference.rpartition(":")
-    with (code := UserCode.locate(place)).imported() as module:
+    code = replace(UserCode.locate(place), factory=name)
+    with seeded(0), code.imported() as module, nullcontext() if seed is None else seeded(seed):
         built = attribute(module, name)()
     return built, code.version()
+
+
+def require_unchanged(name: str, planned: object, found: object) -> None:
+    """Or the new code's results would be stored under the old code's keys."""
+    if planned != found:
+        raise InputError(f"the code of {name} has changed since the run began: start it again")
 
 
 def absolute(reference: str) -> str:

@@ -73,9 +73,8 @@ def _from_factory(reference: str, weights_file: Path | None) -> Loaded:
     place, _, factory = reference.rpartition(":")
     if weights_file and checkpoints.header_of(weights_file):
         loaded = _from_zoo(weights_file, reference)
-        return Loaded(loaded.model, loaded.name, [archs.find(reference).version], loaded.recipes)
-    with seeded(0):
-        model, version = user_code.call_factory(reference)
+        return Loaded(loaded.model, loaded.name, [arch.version for arch in archs.find_each(reference)], loaded.recipes)
+    model, version = user_code.call_factory(reference)
     members = list(model) if isinstance(model, list | tuple | nn.ModuleList) else [model]
     if not members or not all(isinstance(member, nn.Module) for member in members):
         raise InputError(f"{reference} returns a {type(model).__name__}: return a torch module, or a list of them")

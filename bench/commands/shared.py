@@ -57,4 +57,8 @@ def exit_on(failures: "Mapping[str, Failure]", graph: "Graph") -> None:
     for failure, key in {failure: key for key, failure in failures.items()}.items():
         cause = failure.message if failure.bad_input else f"{graph.pending[key].label()}: {failure.message}"
         say(f"error: {cause}" + (f" (log: {failure.log})" if failure.log else ""))
-    raise typer.Exit(2 if all(failure.bad_input for failure in failures.values()) else 1)
+    if all(failure.bad_input for failure in failures.values()):
+        raise typer.Exit(2)
+    skipped = len(graph.dependants(failures))
+    say(f"{len(failures)} of {len(graph.pending)} jobs failed; {skipped} that need them did not run")
+    raise typer.Exit(1)

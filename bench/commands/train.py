@@ -27,19 +27,20 @@ def train(
     from bench.jobs.graph import Graph
     from bench.jobs.training import Train, TrainingLog, name_of
     from bench.plan import files
-    from bench.plan.settings import Layers, plain_key, require_used
+    from bench.plan.settings import EVALUATION_KEYS, Layers, plain_key, require_used
     from bench.results.store import Store
     from zoo import checkpoints
     from zoo.data import datasets
+    from zoo.methods.catalog import owners
 
     given = {"method": method, "arch": arch, "members": members, "dataset": dataset}
     forced = {key: value for key, value in given.items() if value is not None}
     forced |= {plain_key(key): value for key, value in files.overrides(assignments or []).items()}  # type: ignore[misc]
     layers, store = Layers(files.profile(profile), {}, forced), Store(out.resolve() / "results" / profile.lower())
     recipe = layers.recipe()
-    require_used(set(forced), set(recipe.objectives))
-    if members and members != recipe.members:
-        raise InputError(f"--arch names {recipe.members} architectures, but --members is {members}: leave it out")
+    require_used(set(forced), owners(recipe))
+    if unused := sorted(forced.keys() & EVALUATION_KEYS):
+        raise InputError(f"{unused[0]} would change nothing: it is a setting of `bench run`, not of one training")
     graph = Graph.of([Train(recipe), TrainingLog(recipe)], store)
     if graph.pending:
         store.require_writable()

@@ -9,7 +9,7 @@ from attacks import catalog
 from attacks.threats import Threat, threat
 from bench.jobs import pace
 from bench.results.records import AttackInfo, Protocol
-from zoo.user_code import UserCode, attribute
+from zoo.user_code import UserCode, attribute, require_unchanged
 
 
 def find_attack(reference: str) -> catalog.Attack:
@@ -20,6 +20,10 @@ def find_attack(reference: str) -> catalog.Attack:
     with code.imported() as module:
         function = attribute(module, "attack")
     return catalog.from_user(code.file.stem, function, code.version())
+
+
+def _version(attack: catalog.Attack) -> str:
+    return f"{catalog.ENGINE_VERSION}/{attack.version}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +46,7 @@ class AttackPlan:
         attack.require_norm(threats[0].norm)
         info = AttackInfo(
             name=attack.name,
-            version=f"{catalog.ENGINE_VERSION}/{attack.version}",
+            version=_version(attack),
             options=dict(attack.options),
             norm=threats[0].norm,
             radii=[each.eps for each in threats],
@@ -52,7 +56,9 @@ class AttackPlan:
         return cls(reference, info)
 
     def attack(self) -> catalog.Attack:
-        return find_attack(self.reference).configured(self.info.options)
+        attack = find_attack(self.reference)
+        require_unchanged(attack.name, self.info.version, _version(attack))
+        return attack.configured(self.info.options)
 
     def threats(self) -> list[Threat]:
         return [threat(self.info.norm, eps) for eps in self.info.radii]

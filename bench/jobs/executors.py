@@ -8,8 +8,8 @@ import threading
 import time
 import traceback
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ProcessPoolExecutor
-from contextlib import contextmanager
+from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
@@ -33,6 +33,12 @@ class Failure:
     log: Path | None = None
     unwritable: bool = False  # the disk is full or read-only, so the other jobs would fail alike
 
+    @classmethod
+    def logged(cls, key: str, error: BaseException) -> "Failure":
+        write(log := cache_folder() / "logs" / f"{key}.log", "".join(traceback.format_exception(error)))
+        died = isinstance(error, BrokenExecutor)
+        return cls("its worker died; is there enough memory?" if died else f"{type(error).__name__}: {error}", log=log)
+
 
 @dataclass(frozen=True)
 class Task:
@@ -55,8 +61,7 @@ class Task:
             unwritable = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EROFS)
             return Failure(describe(error), bad_input=True, unwritable=unwritable)
         except Exception as error:
-            write(log := cache_folder() / "logs" / f"{self.job.key}.log", traceback.format_exc())
-            return Failure(f"{type(error).__name__}: {error}", log=log)
+            return Failure.logged(self.job.key, error)
         return None
 
     def checkpoint(self) -> Any:
@@ -83,7 +88,10 @@ class Executor:
 def inline(advance: Advance) -> Iterator[Executor]:
     def submit(task: Task) -> Running:
         future: Future[Failure | None] = Future()
-        future.set_result(task(lambda share: advance(task.job.key, share)))
+        try:
+            future.set_result(task(lambda share: advance(task.job.key, share)))
+        except SystemExit as error:  # from a user's code. The task lets it pass, since Slurm's requeueing needs it.
+            future.set_exception(error)
         return future
 
     yield Executor(submit, 1)
@@ -92,10 +100,10 @@ def inline(advance: Advance) -> Iterator[Executor]:
 _worker: dict[str, Any] = {}
 
 
-def _start_worker(numbers: Any, messages: Any, environment: dict[str, str]) -> None:
+def _start_worker(number: int, messages: Any, environment: dict[str, str]) -> None:
     os.environ.clear()
     os.environ.update(environment)  # the fork server's may be older
-    _worker.update(number=numbers.get(), messages=messages, told=0.0)
+    _worker.update(number=number, messages=messages, told=0.0)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
     def end_with_parent() -> None:
@@ -129,11 +137,22 @@ def worker_context() -> Any:
 
 @contextmanager
 def pool(workers: int, spread: bool, advance: Advance) -> Iterator[Executor]:
-    """With `spread`, workers take the GPUs in turn."""
-    context = worker_context()
-    numbers, messages = context.SimpleQueue(), context.SimpleQueue()
-    for number in range(workers):
-        numbers.put(number)
+    """With `spread`, workers take the GPUs in turn. Each is a pool of its own, since a death breaks its whole pool."""
+    context, stack = worker_context(), ExitStack()
+    messages = context.SimpleQueue()
+    running: dict[int, Running] = {}
+
+    def start(number: int) -> ProcessPoolExecutor:
+        return stack.enter_context(ProcessPoolExecutor(1, context, _start_worker, (number, messages, dict(os.environ))))
+
+    def submit(task: Task) -> Running:
+        free = next(number for number in range(workers) if number not in running or running[number].done())
+        try:
+            running[free] = processes[free].submit(_work, task, spread)
+        except BrokenExecutor:
+            processes[free] = start(free)
+            running[free] = processes[free].submit(_work, task, spread)
+        return running[free]
 
     def relay() -> None:
         for message in iter(messages.get, None):
@@ -141,9 +160,10 @@ def pool(workers: int, spread: bool, advance: Advance) -> Iterator[Executor]:
 
     threading.Thread(target=relay, daemon=True).start()
     others = set(multiprocessing.active_children())
-    with ProcessPoolExecutor(workers, context, _start_worker, (numbers, messages, dict(os.environ))) as processes:
+    with stack:
+        processes = [*map(start, range(workers))]
         try:
-            yield Executor(lambda task: processes.submit(_work, task, spread), workers)
+            yield Executor(submit, workers)
         except BaseException:
             for worker in set(multiprocessing.active_children()) - others:
                 worker.kill()

@@ -1,6 +1,6 @@
 """Which jobs still have to run."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
 from bench.jobs.job import Job
@@ -33,3 +33,10 @@ class Graph:
         for job in wanted:
             visit(job)
         return graph
+
+    def dependants(self, keys: Collection[str]) -> set[str]:
+        reached = set(keys)
+        for key, needs in self.waits_for.items():
+            if needs & reached:
+                reached.add(key)
+        return reached - set(keys)

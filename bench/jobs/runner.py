@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from concurrent.futures import BrokenExecutor
 from contextlib import AbstractContextManager
 from datetime import timedelta
 from graphlib import TopologicalSorter
@@ -79,14 +78,11 @@ def run(
         while (ready := sorted([*ready, *order.get_ready()], key=display.costs.__getitem__)) or running:
             while ready and len(running) < executor.slots:
                 display.start(key := ready.pop())  # the longest first, so that no worker is left with it at the end
-                try:
-                    running[key] = executor.submit(Task(graph.pending[key], store.folder, device, threads))
-                except BrokenExecutor:
-                    return failures or {key: Failure("a worker died; is there enough memory?")}
+                running[key] = executor.submit(Task(graph.pending[key], store.folder, device, threads))
             if not (finished := [key for key, task in running.items() if task.done()]):
                 time.sleep(executor.poll_seconds)
             for key in finished:
-                if failure := _outcome(running.pop(key)):
+                if failure := _outcome(key, running.pop(key)):
                     if failure.unwritable:
                         raise InputError(failure.message)
                     failures[key] = failure
@@ -96,8 +92,8 @@ def run(
     return failures
 
 
-def _outcome(task: Running) -> Failure | None:
+def _outcome(key: str, task: Running) -> Failure | None:
     try:
         return task.result()
-    except Exception as error:  # the process itself was lost
-        return Failure(f"{type(error).__name__}: {error}")
+    except (Exception, SystemExit) as error:  # the process itself was lost, or told to end
+        return Failure.logged(key, error)

@@ -23,6 +23,7 @@ from zoo.archs.parts import Standardise
 from zoo.data import datasets
 from zoo.recipe import DataSpec, Recipe
 from zoo.storage import digest
+from zoo.user_code import require_unchanged
 
 
 def _from_normalised(model: Any, spec: DataSpec) -> Any:
@@ -111,7 +112,10 @@ class UserModel(Subject):
 
     @cached_property
     def loaded(self) -> user_models.Loaded:
-        return self.given or user_models.load(self.references, self.weights, self.normalisation)
+        loaded = self.given or user_models.load(self.references, self.weights, self.normalisation)
+        if loaded.recipe:
+            loaded.model.combine = self.combine
+        return loaded
 
     @cached_property
     def victims(self) -> dict[object, tuple[Victim, ModelInfo]]:
@@ -124,15 +128,23 @@ class UserModel(Subject):
         if key not in self.victims or self.victims[key][0].randomised:
             self.victims.clear()
             self.victims[key] = super().victim(selection, protocol, device)
+        victim = self.victims[key][0]
+        has_own_rule = len(victim.member_names) > 1 and not (self._is_combined_here or victim.has_stand_in)
+        if has_own_rule and self.combine not in ("softmax", victim.reading.combine.replace("voting", "vote")):
+            raise InputError(f"{self.name()} combines its members itself: for {self.combine}, give them as a list")
         return self.victims[key]
+
+    @property
+    def _is_combined_here(self) -> bool:
+        return isinstance(self.loaded.model, list) or self.loaded.recipe is not None
 
     @cached_property
     def info(self) -> ModelInfo:
         loaded = self.loaded
-        if loaded.recipe:
+        if loaded.recipe and self.combine == "softmax":
             info = info_of(loaded.recipe, loaded.model)
             return info.model_copy(update={"name": self.title, "family": self.title}) if self.title else info
-        combined = self.combine if isinstance(loaded.model, list) else None
+        combined = self.combine if self._is_combined_here else None
         fingerprint = weights.fingerprint(loaded.model)
         own = digest(fingerprint, loaded.code, combined)
         name = self.title or loaded.name + (f", {combined}" if combined not in (None, "softmax") else "")
@@ -153,6 +165,7 @@ class UserModel(Subject):
 
     def load(self) -> tuple[Any, ModelInfo]:
         info = self.info
+        require_unchanged(info.name, self.code, self.loaded.code)
         if weights.fingerprint(self.loaded.model) != info.weights:
             raise InputError(f"{info.name} has other weights than when the run began: start it again")
         return self.loaded.model, info

@@ -50,7 +50,7 @@ class Train(Job):
         if (schedule := self.recipe.schedule) is None:
             return 0.1
         steps = schedule.epoch_steps or datasets.size(self.recipe.data, "train") // schedule.batch_size
-        traits = catalog.find(self.recipe.method.location or self.recipe.method.name).traits
+        traits = catalog.objective_of(self.recipe).traits
         cost = traits.cost + (traits.inner_cost and traits.inner_cost * self.recipe.options["steps"])
         return 1.5 * cost * schedule.epochs * steps * schedule.batch_size * pace.seconds_per_pass(self.recipe, device)
 

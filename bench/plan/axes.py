@@ -5,8 +5,8 @@ from typing import Any
 
 from bench import labels
 from bench.jobs.attack_plan import find_attack
-from bench.plan.settings import Layers, Settings
-from zoo.methods.catalog import OBJECTIVES, Method
+from bench.plan.settings import MODIFIER_OF, Layers, Settings, owner_of
+from zoo.methods.catalog import OBJECTIVES, Method, owners
 from zoo.recipe import Recipe
 from zoo.settings import CLIPPING_KEYS, LOTOS_KEYS, Training
 
@@ -20,10 +20,7 @@ def describes_model(key: str) -> bool:
 
 
 def _applies(key: str, recipe: Recipe) -> bool:
-    if key in (*LOTOS_KEYS, *CLIPPING_KEYS):
-        return bool(recipe.lotos if key in LOTOS_KEYS else recipe.clipping)
-    owner = key.rpartition(".")[0]
-    return owner not in OBJECTIVES or owner == recipe.method.name or any(_applies(key, p) for p in recipe.parents)
+    return (key not in MODIFIER_OF and owner_of(key) not in OBJECTIVES) or owner_of(key) in owners(recipe)
 
 
 def _value(settings: Settings, key: str) -> Any:

@@ -11,25 +11,26 @@ from typing import Any
 from attacks.catalog import ATTACKS
 from attacks.errors import InputError
 from bench.jobs.attack_plan import find_attack
+from bench.jobs.black_box import BlackBox
 from bench.jobs.job import Job
 from bench.jobs.subjects import Subject, UserModel, ZooModel
 from bench.jobs.training import TrainingLog
 from bench.plan import axes, files
 from bench.plan.cells import JOBS
 from bench.plan.files import Experiment, Profile, Values
-from bench.plan.settings import Layers, plain_key, require_used
+from bench.plan.settings import MODIFIER_OF, Layers, plain_key, require_used
 from bench.results.records import Protocol
 from bench.results.runs import Cell, Measured, Run
 from bench.results.store import Store
 from zoo.data import datasets
-from zoo.methods.catalog import OBJECTIVES
+from zoo.methods.catalog import OBJECTIVES, owners
 from zoo.recipe import DataSpec, Recipe
 from zoo.settings import TooFewMembersError
 from zoo.storage import digest
 
 MAX_CELLS, MAX_JOBS = 2_000, 100_000
 SAMPLING_KEYS = {"seed", "seeds", "attack_seed", "surrogate_seeds", "images"}
-KNOWN_OWNERS = {*OBJECTIVES, *ATTACKS}
+KNOWN_OWNERS = {*OBJECTIVES, *ATTACKS, *MODIFIER_OF.values()}
 ADDED_AXES = ("model", "objective", "modifier", "metric", "epoch", "radius", "corruption", "group")
 
 
@@ -46,7 +47,7 @@ class Planner:
     jobs: dict[str, Job] = field(default_factory=dict)
     data: set[DataSpec] = field(default_factory=set)  # what the unfinished jobs will read
     users_data: set[DataSpec] = field(default_factory=set)  # what the users' models will be given
-    owners: set[str] = field(default_factory=set)  # the methods and attacks in use
+    owners: set[str] = field(default_factory=set)  # the methods, modifiers and attacks in use
     _trainings: dict[str, TrainingLog] = field(default_factory=dict)  # of the suite being planned
 
     def __post_init__(self) -> None:
@@ -124,11 +125,16 @@ class Planner:
         for layers, own, recipe in _buildable(points):
             labelled, facts = axes.axes_of(layers, recipe, own, varied, placed), axes.facts_of(layers, recipe, varied)
             described.append((layers, labelled, facts))
-            if digest(labelled) not in cells:
-                settings = layers.settle()
-                seeds = [ZooModel(layers.recipe(seed=settings.seed + index)) for index in range(settings.seeds)]
-                self.owners |= {find_attack(settings.attack).name, *recipe.objectives}
-                cells[digest(labelled)] = self._cell(layers, seeds, labelled, facts)
+            settings = layers.settle()
+            seeds = [ZooModel(layers.recipe(seed=settings.seed + index)) for index in range(settings.seeds)]
+            self.owners |= {find_attack(settings.attack).name, *owners(recipe)}
+            cell = self._cell(layers, seeds, labelled, facts)
+            if cells.setdefault(digest(labelled), cell).records != cell.records:
+                label = ", ".join(dict.fromkeys(text for text in labelled.values() if text not in ("-", "alone")))
+                raise InputError(
+                    f"two different cells would both be labelled '{label}': "
+                    "give files different names, or run them apart"
+                )
         taken = {label for cell in cells.values() for label in (cell.axes["model"], cell.axes["objective"])}
         for title, models in self._columns(taken).items() if experiment.kind != "training" else ():
             for layers, labelled, facts in described:
@@ -167,6 +173,8 @@ class Planner:
         by_seed = [JOBS[layers.kind](layers, settings, model) for model in seeds]
         logs = {log.key: log for model in seeds if isinstance(model, ZooModel) and (log := TrainingLog(model.recipe))}
         jobs = [*(job for jobs in by_seed for job in jobs), *logs.values()]
+        surrogates = [job.source for job in jobs if isinstance(job, BlackBox)]
+        self.owners.update(*(owners(source.recipe) for source in surrogates if isinstance(source, ZooModel)))
         if not all(job.is_done(self.store) for job in jobs):
             if not datasets.is_available(spec):
                 reason = f"{spec.source.name} is not on this machine, and BENCH_OFFLINE is set"

@@ -15,7 +15,7 @@ from zoo.data import datasets
 from zoo.methods.catalog import Method
 from zoo.methods.interface import Changes
 from zoo.recipe import Recipe
-from zoo.settings import Training, make_recipe
+from zoo.settings import CLIPPING_KEYS, LOTOS_KEYS, Training, make_recipe
 
 
 class Settings(Training):
@@ -33,6 +33,8 @@ class Settings(Training):
 
 
 KEYS = [field.alias or name for name, field in Settings.model_fields.items() if name != "options"]
+EVALUATION_KEYS = Settings.model_fields.keys() - Training.model_fields.keys()
+MODIFIER_OF = dict.fromkeys(CLIPPING_KEYS, "+c1") | dict.fromkeys(LOTOS_KEYS, "+lotos")
 SYNONYMS = {"c": "clip", "methods": "method", "epsilon": "eps", "steps": "pgd.steps", "optimizer": "optimiser"}
 
 
@@ -104,8 +106,17 @@ class Layers:
         return make_recipe(self.settle, changes)
 
 
-def require_used(options: set[str], owners: set[str]) -> None:
-    """An option of a method or attack that is not in the plan would silently change nothing."""
-    for key in sorted(options):
-        if (owner := key.rpartition(".")[0]) and owner not in owners:
-            raise InputError(f"{key} would change nothing: {unknown('method or attack here', owner, owners)}")
+def owner_of(key: str) -> str:
+    """The method, modifier or attack that a setting belongs to; empty for the general ones."""
+    return MODIFIER_OF.get(key) or key.rpartition(".")[0]
+
+
+def require_used(keys: set[str], owners: set[str]) -> None:
+    """A setting whose owner is not in the plan would silently change nothing."""
+    for key in sorted(keys):
+        if (owner := owner_of(key)) and owner not in owners:
+            named = owners - set(MODIFIER_OF.values())
+            cause = (
+                f"add {owner} to the method" if key in MODIFIER_OF else unknown("method or attack here", owner, named)
+            )
+            raise InputError(f"{key} would change nothing: {cause}")

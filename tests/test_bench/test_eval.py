@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from helpers import distance_to_boundary, linear_problem
+from helpers import distance_to_boundary, linear_problem, recipe
 from safetensors.torch import save_file
 
 import attacks
@@ -192,3 +192,18 @@ def test_shards_are_joined_in_order(monkeypatch):
     monkeypatch.setattr("attacks.trials.SHARD_VALUES", 1)
     survivors = bench.evaluate(MODEL, IMAGES, LABELS, eps=0.02).results[0].survivors
     assert survivors.tolist() == (distance_to_boundary(MODEL, IMAGES, LABELS, "linf") > 0.02).tolist()
+
+
+def test_combine_applies_to_a_trained_ensemble(cli, ensemble, digits):
+    noisy = (digits[0] + torch.randn(digits[0].shape, generator=torch.Generator().manual_seed(0)) / 2).clamp(0, 1)
+    logits = torch.stack([member(noisy) for member in ensemble.members])
+    np.savez("noisy.npz", images=noisy, labels=(labels := logits.mean(0).argmax(1)))
+    given = [recipe(epochs=8).key, "--dataset", "noisy.npz", "--eps", 0.01, "--attack", "fgsm", "--json", "--combine"]
+    correct = {how: json.loads(cli("eval", *given, how).out)["clean_correct"] for how in ("softmax", "logits")}
+    assert correct == {"softmax": (logits.softmax(2).mean(0).argmax(1) == labels).sum(), "logits": len(labels)}
+    assert correct["softmax"] < correct["logits"]
+
+
+def test_combine_is_refused_for_a_module_with_another_rule(ensemble, digits):
+    with pytest.raises(attacks.InputError, match="give them as a list"):
+        bench.evaluate(ensemble, *digits, eps=0.1, combine="vote")

@@ -159,6 +159,9 @@ def test_surrogates_keep_their_own_labels():
         ("--suite radii --set arch=resnet19", "did you mean 'resnet"),
         ("--suite radii --set pgd.restart=3", "did you mean 'restarts'"),
         ("--suite radii --set trs.similarity=3", "would change nothing"),
+        ("--suite radii --set method=robust --set adv.eps=0.1,3", "adv.eps would change nothing"),
+        ("--suite white-box --set method=orig,c1 --set mal=0.5", "add +lotos"),
+        ("--suite ensemble-size --set method=orig --set arch=tinynet+smallnet", "names 2 architectures"),
         ("--suite radii --device cuda:99", "not available"),
         ("--suite missing.yaml", "no suite file"),
     ],
@@ -168,6 +171,20 @@ def test_bad_input_gets_one_message(cli, arguments, message):
     assert (result.status, len(result.err.splitlines())) == (2, 1)
     assert message in result.err
     assert not list(Path().iterdir())
+
+
+@pytest.mark.parametrize("setting", ["clip=0.5", "mal=0.5", "seeds=3", "eps=0.1", "adv.eps=0.1"])
+def test_train_refuses_a_setting_that_would_change_nothing(cli, setting):
+    result = cli("train", "--set", setting)
+    assert (result.status, "would change nothing" in result.err) == (2, True)
+
+
+@pytest.mark.parametrize("settings", ["method=orig clip_rule=released", "method=meta-composite composite.eps=0.3"])
+def test_settings_reach_surrogates_and_the_parts_of_a_meta_composite(cli, settings):
+    method, option = (["--set", setting] for setting in settings.split())
+    plain, changed = (cli("run", "--suite", "radii", "--dry-run", *given) for given in (method, method + option))
+    assert changed.status == 0
+    assert {line.split()[3] for line in changed.out.splitlines()[:-1]} - set(plain.out.split())
 
 
 SUITE = """title: é

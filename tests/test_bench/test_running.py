@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -83,11 +84,21 @@ def test_long_evaluations_run_as_shards(cli, monkeypatch, empty_cache):
     assert not list((empty_cache / "shards").iterdir())
 
 
-def test_a_failed_job_costs_only_itself_and_its_dependants(cli):
-    Path("boom.py").write_text("def loss(members, batch):\n    raise ValueError('boom')")
-    result = cli(*RADII, "--set", "method=orig,boom", "--workers", 1)
+@pytest.mark.parametrize(
+    ("ending", "workers", "logged"),
+    [
+        ("raise ValueError('boom')", 1, "line 3, in loss"),
+        ("sys.exit()", 1, "line 3, in loss"),
+        ("sys.exit()", 2, "line 3, in loss"),
+        ("os._exit(137)", 2, "terminated abruptly"),  # as when memory runs out
+    ],
+)
+def test_a_failed_job_costs_only_itself_and_its_dependants(cli, ending, workers, logged):
+    Path("boom.py").write_text(f"import os, sys\ndef loss(members, batch):\n    {ending}")
+    result = cli(*RADII, "--set", "method=orig,boom", "--workers", workers)
     assert result.status == 1
-    assert "Traceback" in Path(result.err.split("(log: ")[1].split(")")[0]).read_text()
+    assert re.search(r"1 of \d+ jobs failed; 3 that need them did not run", result.err)
+    assert logged in Path(result.err.split("(log: ")[1].split(")")[0]).read_text()
     orig, boom = (next(line for line in result.out.splitlines() if name in line) for name in ("Orig", "boom"))
     assert ("[" in orig, "missing" in boom) == (True, True)
 

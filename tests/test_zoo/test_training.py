@@ -1,7 +1,5 @@
 import os
-from pathlib import Path
 
-import numpy as np
 import pytest
 import torch
 from helpers import CPU, assert_resuming_changes_nothing, recipe, trained
@@ -61,9 +59,11 @@ def test_papers_schedule():
     )
 
 
-@pytest.mark.parametrize("lr", [1e6, 3])
-def test_a_diverged_run_is_not_stored(lr, empty_cache):
-    wanted = recipe(optimiser="sgd", lr=lr, epochs=8, members=1)
+@pytest.mark.parametrize(
+    ("optimiser", "lr", "epochs"), [("sgd", 1e6, 8), ("sgd", 3, 8), ("sgd", 3, 2), ("adam", 1000, 1)]
+)
+def test_a_diverged_run_is_not_stored(optimiser, lr, epochs, empty_cache):
+    wanted = recipe(optimiser=optimiser, lr=lr, epochs=epochs, members=1)
     with pytest.raises(DivergedError, match="lower lr"):
         train(wanted, CPU)
     assert not checkpoints.is_trained(wanted)
@@ -161,31 +161,3 @@ def test_truncated_checkpoint_is_trained_again(empty_cache):
     with pytest.raises(InputError, match="not a whole checkpoint"):
         zoo.load(path)
     torch.testing.assert_close(trained(wanted).state_dict(), before, rtol=0, atol=0)
-
-
-OWN_ARCH = """
-from torch import nn
-
-class Net(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.conv, self.head = nn.Conv2d(1, 8, 3, padding=1), nn.Linear(512, 10)
-
-    def forward(self, x):
-        return self.head(self.conv(x).relu().view(len(x), -1))
-"""
-
-
-def test_own_architecture_and_data(cli, digits):
-    Path("net.py").write_text(OWN_ARCH)
-    np.savez("mine.npz", images=digits[0], labels=digits[1])
-    identifier = cli(
-        "train", "--method", "lotos", "--arch", "net.py:Net", "--dataset", "mine.npz", "--set", "epochs=6"
-    ).out.strip()
-    assert identifier in cli("list", "models").out
-    assert "name its file" in cli("eval", identifier, "--dataset", "mine.npz", "--eps", 0.1).err
-    assert (zoo.load(identifier, arch="net.py:Net")(digits[0]).argmax(1) == digits[1]).float().mean() > 0.9
-    result = cli(
-        "eval", "net.py:Net", "--weights", checkpoints.locate(identifier)[0], "--dataset", "mine.npz", "--eps", 0.1
-    )
-    assert "100 test images" in result.out  # not the 400 that it was trained on

@@ -3,13 +3,13 @@
 from collections import OrderedDict
 from collections.abc import Callable
 from functools import cache, partial
+from itertools import combinations
 from pathlib import Path
 
 import torch
 from torch import nn
 
 from attacks.errors import InputError, unknown
-from attacks.hardware import seeded
 from attacks.models.copies import Classifier
 from zoo import user_code
 from zoo.archs.convnet import convnet
@@ -46,20 +46,24 @@ def find(reference: str) -> Source:
     """A built-in architecture, or a user's `file.py:factory`."""
     if ":" in reference:
         place, _, factory = reference.rpartition(":")
-        with seeded(0):
-            _, version = user_code.call_factory(reference)
+        _, version = user_code.call_factory(reference)
         return Source(name=f"{Path(place).name}:{factory}", version=version, location=user_code.absolute(reference))
     if plain_name(reference) not in ARCHS:
         raise unknown("architecture", reference, ARCHS)
     return Source(name=plain_name(reference))
 
 
+def find_each(references: str) -> tuple[Source, ...]:
+    """One architecture, or several joined by +."""
+    return tuple(find(reference.strip()) for reference in references.split("+"))
+
+
 def _network(arch: Source, style: Style, shape: tuple[int, ...]) -> nn.Module:
     if not arch.version:
         return ARCHS[arch.name](style)
-    if arch.location is None:
-        raise InputError(f"this model is built by your own code: name its file, as in {arch.name} --weights CHECKPOINT")
-    network, _ = user_code.call_factory(arch.location)
+    assert arch.location is not None
+    network, version = user_code.call_factory(arch.location, seed=int(torch.randint(2**31, ())))
+    user_code.require_unchanged(arch.name, arch.version, version)
     if not isinstance(network, nn.Module):
         raise InputError(f"{arch.name} returns a {type(network).__name__}: an architecture is one torch module")
     if (classes := Classifier(network, torch.zeros(2, *shape), logits=False).classes) < style.classes:
@@ -90,13 +94,16 @@ def weight_bytes(recipe: Recipe) -> int:
 def fresh_members(recipe: Recipe) -> list[nn.Module]:
     """Each takes images in [0, 1] and returns logits."""
     data, network, style = recipe.data, recipe.network, _style(recipe)
+    nets = [_network(arch, style, data.shape) for arch in network.archs]
+    for (arch, net), (other_arch, other) in combinations(zip(network.archs, nets, strict=True), 2):
+        if arch.version and arch == other_arch and all(map(torch.equal, net.parameters(), other.parameters())):
+            raise InputError(
+                f"{arch.name} returns the same weights each time, so all members would be one model: "
+                "let it draw new ones, without setting a seed"
+            )
     return [
         nn.Sequential(
-            OrderedDict(
-                standardise=Standardise(data.mean, data.std),
-                net=_network(arch, style, data.shape),
-                scale=Scale(network.logit_scale),
-            )
+            OrderedDict(standardise=Standardise(data.mean, data.std), net=net, scale=Scale(network.logit_scale))
         )
-        for arch in network.archs
+        for net in nets
     ]

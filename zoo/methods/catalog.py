@@ -11,11 +11,12 @@ from typing import Any
 
 from attacks import options as keyword_options
 from attacks.errors import InputError, unknown
+from attacks.hardware import seeded
 from attacks.models.ensemble import Ensemble
 from zoo.archs.catalog import fresh_members
 from zoo.methods.interface import Traits
 from zoo.recipe import Recipe, Source
-from zoo.user_code import UserCode, attribute
+from zoo.user_code import UserCode, attribute, require_unchanged
 
 OBJECTIVES = ("orig", "trs", "dverge", "adv", "adp", "gal", "robust", "composite", "meta-composite", "ensemble-adv")
 
@@ -42,7 +43,7 @@ def _built_in(name: str) -> Objective:
 
 @cache
 def _from_file(code: UserCode, _version_before_import: str) -> Objective:
-    with code.imported() as module:
+    with seeded(0), code.imported() as module:
         loss = attribute(module, "loss")
     return Objective(Source(name=code.file.stem, version=code.version(), location=str(code.file)), Traits(), loss)
 
@@ -57,6 +58,18 @@ def find(reference: str) -> Objective:
     if code.file.stem in OBJECTIVES:
         raise InputError(f"{reference} has the name of a built-in method: rename the file")
     return _from_file(code, code.version())
+
+
+def objective_of(recipe: Recipe) -> Objective:
+    objective = find(recipe.method.location or recipe.method.name)
+    require_unchanged(recipe.method.name, recipe.method.version, objective.source.version)
+    return objective
+
+
+def owners(recipe: Recipe) -> set[str]:
+    """The methods and modifiers whose settings reach this training. A method sets its parents' options itself."""
+    modifiers = {name for name, used in (("+c1", recipe.clipping), ("+lotos", recipe.lotos)) if used}
+    return {recipe.method.name, *objective_of(recipe).traits.takes_options_of, *modifiers}
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from attacks.errors import InputError
+from attacks.models.anatomy import trace
 from attacks.models.ensemble import Ensemble
 from attacks.options import Amount
 from zoo.archs.parts import Scale
@@ -24,12 +25,14 @@ TRAITS = Traits(inner_cost=1, composes=False)
 class Backbone(nn.Module):
     """A trained member without its last layer. It stays frozen, but gradients pass through to the image."""
 
-    def __init__(self, member: nn.Module) -> None:
+    def __init__(self, member: nn.Module, shape: tuple[int, ...]) -> None:
         super().__init__()
-        dense = [(name, module) for name, module in member.named_modules() if isinstance(module, nn.Linear)]
-        if not dense:
-            raise InputError("a composite needs an architecture that ends in a Linear layer")
-        name, head = dense[-1]
+        calls = {call.name: call for call in trace(member.eval(), next(member.parameters()).new_zeros(2, *shape))}
+        last = (name for name, call in calls.items() if call.output is calls["scale"].input)
+        if not isinstance(head := member.get_submodule(name := next(last)), nn.Linear):
+            raise InputError(
+                "a composite needs an architecture whose last step is a Linear layer: let it return logits"
+            )
         self.old_head = (head.weight.detach(), head.bias)
         member.set_submodule(name, nn.Identity())
         member.set_submodule("scale", nn.Identity())
@@ -63,7 +66,7 @@ def parents(request: Request, *, eps: Amount = 0.4, weak_eps: Amount = 0.05, ste
 
 
 def build(recipe: Recipe, parents: list[Ensemble], *, weights: Weights = None) -> Ensemble:
-    robust, *weak = (Backbone(parent.members[0]) for parent in parents)
+    robust, *weak = (Backbone(parent.members[0], recipe.data.shape) for parent in parents)
     return Ensemble([Composite(robust, each, recipe.network.logit_scale) for each in weak], weights=weights)
 
 

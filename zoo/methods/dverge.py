@@ -19,7 +19,14 @@ from zoo.methods.interface import Batch, Changes, Members, Request, Terms, Trait
 from zoo.recipe import Recipe
 
 TRAITS = Traits(inner_cost=0.5, min_members=2, reads_epoch=True)
-ACTIVATIONS = (F.relu, F.leaky_relu, F.gelu, F.silu, F.elu, torch.relu, torch.relu_, Tensor.relu, Tensor.relu_)
+_NAMES = "relu relu6 leaky_relu prelu rrelu elu selu celu gelu silu mish softplus tanh sigmoid hardtanh hardswish"
+ACTIVATIONS = {
+    getattr(home, name)
+    for home in (F, torch, Tensor)
+    for plain in _NAMES.split()
+    for name in (plain, f"{plain}_")
+    if hasattr(home, name)
+}
 
 
 def parents(request: Request) -> list[Changes]:

@@ -32,6 +32,7 @@ class Traits:
     inner_cost: float = 0  # more for each of the steps that its option `steps` counts
     version: int = 1  # raise it when a change to the method can change trained weights
     composes: bool = True  # with +c1 and +lotos
+    takes_options_of: tuple[str, ...] = ()  # parents whose options it leaves to the user
     min_members: int = 1
     leak: float = 0
     second_order: bool = False  # its loss holds an input gradient

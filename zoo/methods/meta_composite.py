@@ -7,7 +7,7 @@ from zoo.methods.interface import Changes, Request, Traits
 from zoo.methods.robust import Weights
 from zoo.recipe import Recipe
 
-TRAITS = Traits(composes=False)
+TRAITS = Traits(composes=False, takes_options_of=("composite",))
 
 
 def parents(request: Request, *, backbones: PositiveInt = 1) -> list[Changes]:

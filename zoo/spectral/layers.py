@@ -1,10 +1,11 @@
 """Finding the linear layers of an ensemble, and which of them play the same role in each member."""
 
+from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 from torch import Tensor, nn
-from torch.nn.modules.conv import _ConvNd
+from torch.nn.modules.batchnorm import _BatchNorm
 
 from attacks.errors import InputError
 from attacks.models.anatomy import conv_norm_pairs, trace
@@ -36,7 +37,10 @@ Role = list[Layer]
 def _layers(index: int, member: nn.Module, sample: Tensor, pair_norms: bool) -> list[Layer]:
     calls = trace(member, sample)
     pairs = conv_norm_pairs(calls)
-    sizes = {call.name: tuple(call.input.shape[2:]) for call in calls}
+    sizes: dict[str, tuple[int, ...]] = {}
+    for call in calls:  # with zero padding, a layer that is used twice has its largest norm on the largest map
+        size = tuple(call.input.shape[2:])
+        sizes[call.name] = tuple(map(max, size, sizes.get(call.name, size)))
     modules = dict(member.named_modules())
     layers = []
     for name in dict.fromkeys([*sizes, *modules]):
@@ -51,11 +55,31 @@ def _layers(index: int, member: nn.Module, sample: Tensor, pair_norms: bool) -> 
     return layers
 
 
-def require_clippable(model: nn.Module) -> None:
-    for name, module in model.named_modules():
-        if isinstance(module, _ConvNd | nn.Linear):
-            if not isinstance(module, nn.Conv2d | nn.Linear) or not isinstance(module.weight, nn.Parameter):
-                raise InputError(f"{name} cannot be clipped: only Conv2d and Linear layers with plain weights can")
+def require_clippable(member: nn.Module, sample: Tensor, pair_norms: bool) -> None:
+    """Refuse a network of which some part would escape the bound."""
+    layers, calls = _layers(0, member, sample, pair_norms), trace(member, sample)
+    users = Counter(layer.module.weight for layer in layers)
+    for name, weight in member.named_parameters():
+        owner = member.get_submodule(name.rpartition(".")[0])
+        if "weight" in name and weight.ndim > 1 and users[weight] != 1 and not isinstance(owner, nn.LayerNorm):
+            raise InputError(
+                f"{name.removeprefix('net.')} cannot be clipped: only the plain, trainable, unshared weights "
+                "of Conv2d and Linear layers that the network calls can"
+            )
+    convolutions = [call for call in calls if isinstance(call.module, nn.Conv2d)]
+    bounded_at = {layer.name: layer.size for layer in layers}
+    for call in convolutions:
+        name = call.name.removeprefix("net.")
+        if call.module.padding_mode != "zeros" and call.input.shape[2:] != bounded_at[name]:
+            raise InputError(f"{name} cannot be clipped, as it meets maps of several sizes: pad it with zeros")
+    outputs, paired = {id(call.output) for call in convolutions}, {layer.norm for layer in layers}
+    for call in calls if pair_norms else ():
+        if isinstance(call.module, _BatchNorm) and id(call.input) in outputs:
+            if member.get_submodule(call.name) not in paired:
+                raise InputError(
+                    f"{call.name.removeprefix('net.')} cannot be bounded with its convolution: use a plain "
+                    "BatchNorm2d, call each of the two once, or set clip_pairs=false"
+                )
 
 
 def find_roles(members: Sequence[nn.Module], sample: Tensor, pair_norms: bool) -> list[Role]:

@@ -29,7 +29,7 @@ class Step:
     def __init__(self, recipe: Recipe, model: Ensemble, parents: Sequence[Ensemble], data: TrainingSet) -> None:
         assert recipe.schedule is not None
         self.recipe, self.schedule, self.data, self.model = recipe, recipe.schedule, data, model
-        self.objective = catalog.find(recipe.method.location or recipe.method.name)
+        self.objective = catalog.objective_of(recipe)
         self.device = device = data.labels.device
         self.bfloat16 = has_fast_bfloat16(device) and (
             device.type != "cpu" or data.height * data.width >= WORTH_BFLOAT16
@@ -38,19 +38,26 @@ class Step:
         self.lr, self.epoch = torch.zeros((), device=device), 0
         self.totals: Terms = {}
 
-        # A user's network may need contiguous tensors, for `.view`.
-        self.ours = not any(arch.version for arch in recipe.network.archs)
-        for module in () if self.ours else model.modules():
-            if isinstance(module, torch.nn.Conv2d):
-                module.register_forward_hook(lambda _module, _given, output: output.contiguous())
+        self.ours = not recipe.network.is_users
+        self.runs_users_code = not self.ours or recipe.method.location is not None
         self.members = list(model.to(device).eval().members)
         self.parents = [] if self.objective.build else [p.to(device).requires_grad_(False).eval() for p in parents]
-        if recipe.clipping:
-            require_clippable(model)
-        self.spectral = SpectralControl(self.members, self._draw(self.rows[:2])[0], recipe)
+        sample = self._draw(self.rows[:2])[0]
+        for member in self.members if recipe.clipping and not self.ours else ():
+            require_clippable(member, sample, bool(recipe.clipping and recipe.clipping.pairs))
+        self.spectral = SpectralControl(self.members, sample, recipe)
+        self._keep_contiguous()  # only now, as its copies would hide which batch norm follows which convolution
         self.optimiser = self._optimiser([p for p in model.parameters() if p.requires_grad])
         self.optimiser.param_groups[0]["lr"] = self.lr
         model.train()
+
+    def _keep_contiguous(self) -> None:
+        """A user's network may call `.view` on its features, and a user's loss on input gradients."""
+        for module in () if self.ours else self.model.modules():
+            if isinstance(module, torch.nn.Conv2d):
+                module.register_forward_hook(lambda _module, _given, output: output.contiguous())
+        for member in self.members if self.recipe.method.location else ():
+            member.register_forward_pre_hook(lambda _module, given: given[0].flatten().view_as(given[0]))
 
     def _optimiser(self, parameters: list[torch.nn.Parameter]) -> torch.optim.Optimizer:
         """With its state in place from the start, so that resuming is a plain copy."""
@@ -81,7 +88,7 @@ class Step:
 
     def _draw(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         images, labels = self.data.batch(rows)
-        return images if self.ours else images.contiguous(), labels
+        return images.clone(memory_format=torch.contiguous_format) if self.runs_users_code else images, labels
 
     def _terms(self) -> Terms:
         batch = Batch(

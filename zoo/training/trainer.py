@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from safetensors.torch import load_file
 from torch import Tensor
 
@@ -26,7 +27,8 @@ from zoo.training.step import Step
 
 WARM_UP_SHARE = 0.15
 WATCHED_IMAGES = 1000
-STEPS_TO_LEARN = 200  # a member that still gives one answer to everything after so many has collapsed
+STEPS_TO_LEARN = 50  # a member that still gives one answer to everything after so many has collapsed
+HOPELESS_CROSS_ENTROPY = 10_000  # guessing gives a few units
 
 
 class DivergedError(RuntimeError):
@@ -57,7 +59,7 @@ class Trainer:
             self.step.spectral.begin()
         self.epoch_steps = self.schedule.epoch_steps or len(data) // len(self.step.rows)
         # A user's code may branch or draw random numbers in Python, which a graph would freeze.
-        self.captures = device.type == "cuda" and self.step.ours and recipe.method.location is None
+        self.captures = device.type == "cuda" and not self.step.runs_users_code
         self.run_step: Callable[[], None] = self.step
 
     def _batches(self) -> Tensor:
@@ -107,8 +109,11 @@ class Trainer:
     def _accuracy(self, last: bool) -> list[float]:
         (images, labels), model = self.watched, self.step.model.eval()
         batches = images.split(len(self.step.rows) if self.step.device.type == "cpu" else WATCHED_IMAGES)
-        predictions = torch.stack([torch.cat([member(b).argmax(1) for b in batches]) for member in model.members])
+        logits = [torch.cat([member(batch) for batch in batches]) for member in model.members]
         model.train()
+        if last and not all(F.cross_entropy(own, labels) < HOPELESS_CROSS_ENTROPY for own in logits):
+            raise DivergedError(f"training diverged: a cross-entropy ends above {HOPELESS_CROSS_ENTROPY:,}: lower lr")
+        predictions = torch.stack([own.argmax(1) for own in logits])
         collapsed = (predictions == predictions[:, :1]).all(1).any() and (labels != labels[0]).any()
         if last and collapsed and self.schedule.epochs * self.epoch_steps >= STEPS_TO_LEARN:
             raise DivergedError("training collapsed: a member gives every image the same class: lower lr")
