@@ -191,12 +191,15 @@ def run(
             collects = collector if isinstance(job, WhiteBox) else None
             # A model from Python may depend on anything, so no key can vouch for it.
             if store and not model.given and not collects and store.has(job.key) and (stored := store.get(job.key)):
-                record = stored.model_copy(update={"model": model.info if model.title else stored.model})
+                record = stored
+                if model.title and model.title != stored.model.name:  # a copy, since others may know the first name
+                    named = {"key": digest(job.key, model.title), "model": model.info, "command": command}
+                    store.put(record := stored.model_copy(update=named))
             else:
-                record = _measure(job, device, collects, progress)
-            records.append(record := record.model_copy(update={"command": command}))
-            if store:
-                store.put(record)
+                record = _measure(job, device, collects, progress).model_copy(update={"command": command})
+                if store:
+                    store.put(record)
+            records.append(record)
         if collector and save_adversarial:
             collector.save(save_adversarial)
     return summarise(records)

@@ -6,7 +6,6 @@ import importlib
 import importlib.util
 import os
 import sys
-import sysconfig
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -18,6 +17,7 @@ from typing import Any
 
 from attacks.errors import InputError, unknown
 from attacks.hardware import seeded
+from zoo.fingerprints import surroundings, users_file
 from zoo.storage import digest
 
 OURS = ("attacks", "zoo", "bench")
@@ -69,6 +69,10 @@ class UserCode:
         contents = (b"\n".join(file.read_bytes().splitlines()) for file in seen)
         return digest(sorted(hashlib.sha256(content).hexdigest() for content in contents))
 
+    def version_of(self, made: Any) -> str:
+        """Of a function or model that it has just made, which may also depend on files and variables that it read."""
+        return digest(self.version(), surroundings(made))
+
     def _imported_by(self, file: Path) -> Iterator[Path]:
         try:
             tree = ast.parse(file.read_bytes())
@@ -98,7 +102,8 @@ class UserCode:
                 if spec.origin is None:  # a folder without __init__.py would lose to our package
                     spec.submodule_search_locations = list(spec.submodule_search_locations or ())
                     sys.modules[name] = importlib.util.module_from_spec(spec)
-            yield self._run()
+            with seeded(0):
+                yield self._run()
         except InputError:
             raise
         except (Exception, SystemExit) as error:
@@ -106,7 +111,7 @@ class UserCode:
         finally:
             for name in set(sys.modules) - before:
                 if (top := name.partition(".")[0]) not in before:
-                    file = _users_file(sys.modules[name])
+                    file = users_file(getattr(sys.modules[name], "__dict__", {}).get("__file__"))
                     _ran[self].update(filter(None, [file]))
                     if file or self._provided(top):
                         del sys.modules[name]
@@ -132,15 +137,6 @@ class UserCode:
         return spec if has_code else None
 
 
-def _users_file(module: ModuleType) -> Path | None:
-    """Its source, unless that belongs to Python or to an installed library."""
-    file = Path(str(getattr(module, "__dict__", {}).get("__file__")))
-    installed = {"site-packages", "dist-packages"} & set(file.parts) or file.is_relative_to(
-        sysconfig.get_path("stdlib")
-    )
-    return file.resolve() if file.suffix == ".py" and not installed and file.is_file() else None
-
-
 def _files_of(module: str, folder: Path) -> list[Path]:
     """The source files that importing `module` from `folder` would run."""
     files = []
@@ -164,9 +160,9 @@ def call_factory(reference: str, seed: int | None = None) -> tuple[Any, str]:
     """
     place, _, name = reference.rpartition(":")
     code = replace(UserCode.locate(place), factory=name)
-    with seeded(0), code.imported() as module, nullcontext() if seed is None else seeded(seed):
+    with code.imported() as module, nullcontext() if seed is None else seeded(seed):
         built = attribute(module, name)()
-    return built, code.version()
+    return built, code.version_of(built)
 
 
 def require_unchanged(name: str, planned: object, found: object) -> None:

@@ -1,25 +1,19 @@
-"""Weights that were saved elsewhere, and a hash of what a model holds."""
+"""Weights that were saved elsewhere."""
 
-import os
 import pickle
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
-import numpy as np
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from attacks.errors import InputError
-from attacks.models.copies import held_modules
-from zoo.storage import digest
 
 NESTS = ("state_dict", "model_state_dict", "model", "net")
-BOOKKEEPING = set(vars(nn.Module()))
 PREFIXES = ("module.", "_orig_mod.")
 
 
@@ -82,35 +76,3 @@ def load_into(modules: Sequence[nn.Module], path: Path) -> None:
         raise InputError(f"{path} holds {len(states)} sets of weights for {len(modules)} models: give one for each")
     for module, state in zip(modules, states, strict=True):
         _load(module, state, path)
-
-
-def _values(name: str, value: Any, depth: int) -> Iterator[Any]:
-    if isinstance(value, Tensor):
-        yield name, str(value.dtype), tuple(value.shape)
-        yield value.detach().cpu().flatten().contiguous().view(torch.uint8).numpy()
-    elif isinstance(value, int | float | str):
-        if name != "training" and os.sep not in str(value):
-            yield name, value
-    elif depth and isinstance(value, np.ndarray | np.generic):
-        yield name, repr(value.tolist())
-    elif depth and not isinstance(value, nn.Module | ModuleType) and not callable(value):  # such as a configuration
-        held = dict(enumerate(value)) if isinstance(value, list | tuple) else value
-        for key, item in (held if isinstance(held, Mapping) else getattr(held, "__dict__", {})).items():
-            yield from _values(f"{name}.{key}", item, depth - 1)
-
-
-def _contents(module: nn.Module, seen: set[nn.Module]) -> Iterator[Any]:
-    if module in seen:
-        return
-    seen.add(module)
-    yield type(module).__name__
-    for name, value in {**module._parameters, **module._buffers, **vars(module)}.items():
-        yield from _values(name, value, 0 if name in BOOKKEEPING or type(module).__module__.startswith("torch.") else 4)
-    for child in [*module.children(), *(held for group in held_modules(module).values() for held in group)]:
-        yield from _contents(child, seen)
-
-
-def fingerprint(model: Any) -> str:
-    """A hash of a model's tensors and plain attributes, except those that are paths."""
-    members = model if isinstance(model, Sequence) else [model]
-    return digest(*(part for member in members if isinstance(member, nn.Module) for part in _contents(member, set())))

@@ -22,4 +22,4 @@ def data(
         f"{spec.source.name}: {training} training and {test} test images of shape {spec.shape}, {spec.classes} classes"
     )
     if spec.source.location and (folder := Path(spec.source.location)).is_dir():
-        print("Classes:", ", ".join(f"{label} {path.name}" for label, path in enumerate(files.class_folders(folder))))
+        print("Classes:", ", ".join(f"{label}={path.name}" for label, path in files.class_folders(folder).items()))

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from attacks.errors import InputError
 from bench.commands.shared import Assignments, Device, Json, Out, say, show
 
 if TYPE_CHECKING:
@@ -52,7 +53,6 @@ def evaluate(
     device: Device = None,
 ) -> None:
     """Measure the robust accuracy of your own model or ensemble."""
-    from attacks.errors import InputError
     from attacks.hardware import pick_device
     from bench import evaluation, parsing
     from bench.jobs.subjects import UserModel
@@ -72,8 +72,8 @@ def evaluate(
         names = [part.strip() for part in (attack or "cascade").split(",")]
         plans = evaluation.plan_attacks(selection.spec, names, norm, radii, files.overrides(assignments or []), seed)
         (store := Store(out / "results" / "eval")).require_writable()
-        if save_adversarial and not save_adversarial.resolve().parent.is_dir():
-            raise InputError(f"there is no folder {save_adversarial.parent} for --save-adversarial: create it")
+        if save_adversarial:
+            _require_free(save_adversarial, [Path(dataset).expanduser(), *(adversarial or ())])
         command = parsing.command_line(sys.argv[1:])
         summary = evaluation.run(
             model, selection, plans, imported, pick_device(device), store, save_adversarial, command
@@ -87,6 +87,13 @@ def evaluate(
             show(table)
 
 
+def _require_free(path: Path, inputs: list[Path]) -> None:
+    if not path.resolve().parent.is_dir():
+        raise InputError(f"there is no folder {path.parent} for --save-adversarial: create it")
+    if path.exists() and (path.suffix != ".npz" or any(each.exists() and path.samefile(each) for each in inputs)):
+        raise InputError(f"--save-adversarial would overwrite {path}: choose another name")
+
+
 def _selection(dataset: str, images: str | None, model: "UserModel") -> "Selection":
     from bench import parsing
     from bench.jobs.selection import Selection
@@ -94,8 +101,8 @@ def _selection(dataset: str, images: str | None, model: "UserModel") -> "Selecti
 
     spec = datasets.describe(dataset)
     if spec.source.location and (folder := Path(spec.source.location)).is_dir():
-        classes = [path.name for path in files.class_folders(folder)]
-        say(f"Classes, in order: {', '.join(classes[:20])}{', ...' * (len(classes) > 20)}")
+        classes = [f"{label}={path.name}" for label, path in files.class_folders(folder).items()]
+        say(f"Classes: {', '.join(classes[:20])}{', ...' * (len(classes) > 20)}")
     if not spec.source.version:
         return Selection(spec, "test", *parsing.image_range(images, datasets.size(spec, "test")))
     if any(recipe.data.source.version == spec.source.version for recipe in model.loaded.recipes):

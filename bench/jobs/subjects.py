@@ -18,7 +18,7 @@ from bench.jobs.job import Job
 from bench.jobs.selection import Selection
 from bench.jobs.training import Train, info_of, name_of
 from bench.results.records import ModelInfo, Protocol
-from zoo import checkpoints, user_models, weights
+from zoo import checkpoints, fingerprints, user_models
 from zoo.archs.parts import Standardise
 from zoo.data import datasets
 from zoo.recipe import DataSpec, Recipe
@@ -102,7 +102,7 @@ class UserModel(Subject):
     weights: tuple[Path, ...] = ()
     normalisation: tuple[Sequence[float], Sequence[float]] | None = None
     combine: Combine = "softmax"
-    title: str | None = None  # models with one title are the training seeds of one column
+    title: str | None = None  # in a suite, models with one title are the training seeds of one column
     searched: "UserModel | None" = None
     given: user_models.Loaded | None = None  # a model that has no file
 
@@ -143,12 +143,12 @@ class UserModel(Subject):
         loaded = self.loaded
         if loaded.recipe and self.combine == "softmax":
             info = info_of(loaded.recipe, loaded.model)
-            return info.model_copy(update={"name": self.title, "family": self.title}) if self.title else info
+            return info.model_copy(update={"name": self.title, "family": info.weights}) if self.title else info
         combined = self.combine if self._is_combined_here else None
-        fingerprint = weights.fingerprint(loaded.model)
+        fingerprint = fingerprints.fingerprint(loaded.model)
         own = digest(fingerprint, loaded.code, combined)
         name = self.title or loaded.name + (f", {combined}" if combined not in (None, "softmax") else "")
-        return ModelInfo(name=name, family=self.title or own, id=own, weights=fingerprint)
+        return ModelInfo(name=name, family=own, id=own, weights=fingerprint)
 
     @cached_property
     def code(self) -> list[str]:
@@ -166,7 +166,7 @@ class UserModel(Subject):
     def load(self) -> tuple[Any, ModelInfo]:
         info = self.info
         require_unchanged(info.name, self.code, self.loaded.code)
-        if weights.fingerprint(self.loaded.model) != info.weights:
+        if fingerprints.fingerprint(self.loaded.model) != info.weights:
             raise InputError(f"{info.name} has other weights than when the run began: start it again")
         return self.loaded.model, info
 

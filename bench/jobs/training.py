@@ -11,7 +11,7 @@ from bench.jobs import pace
 from bench.jobs.job import Context, Job, environment
 from bench.results.records import Environment, ModelInfo, TrainingRecord
 from bench.results.store import Store
-from zoo import checkpoints, weights
+from zoo import checkpoints, fingerprints
 from zoo.data import datasets
 from zoo.methods import catalog
 from zoo.recipe import Recipe
@@ -24,7 +24,7 @@ def name_of(recipe: Recipe) -> str:
 
 
 def info_of(recipe: Recipe, model: torch.nn.Module, epoch: int | None = None) -> ModelInfo:
-    fingerprint = weights.fingerprint(model)
+    fingerprint = fingerprints.fingerprint(model)
     return ModelInfo(
         name=name_of(recipe), family=labels.family(recipe), id=recipe.key, weights=fingerprint, epoch=epoch
     )

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import yaml
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 
 from attacks.errors import InputError, unknown
-from bench.results.metrics import METRICS
+from bench.results.metrics import METRICS_OF
 from bench.results.runs import Kind, Output
 from zoo.recipe import Frozen
 
@@ -20,7 +20,6 @@ SUITES = (
     *("norms", "radii", "white-box", "corruptions", "timing", "spectra", "robust-ensembles", "leaderboard"),
 )
 Scalar = bool | int | float | str | None
-Values = dict[str, Scalar | list[Scalar]]
 Model = TypeVar("Model", bound=BaseModel)
 
 
@@ -28,10 +27,19 @@ def _listed(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
+def _scalars(value: Any) -> Any:
+    if value == [] or not all(isinstance(item, Scalar) for item in _listed(value)):
+        raise ValueError("give one value, or a list of at least one")
+    return value
+
+
+Values = dict[str, Annotated[Scalar | list[Scalar], BeforeValidator(_scalars)]]
+
+
 class Experiment(Frozen):
     kind: Kind
     settings: Values = {}
-    variants: list[Values] = [{}]  # alternatives that are not a full grid
+    variants: list[Values] = Field(default=[{}], min_length=1)  # alternatives that are not a full grid
     outputs: list[Output]
 
 
@@ -130,9 +138,13 @@ def suite_path(reference: str) -> Path:
 
 def suite(path: Path) -> Suite:
     loaded = _read(path, Suite)
-    for output in (output for experiment in loaded.experiments for output in experiment.outputs):
-        for metric in set(output.metrics) - METRICS.keys():
-            raise InputError(f"{path}: {output.name}: {unknown('metric', metric, METRICS)}")
+    names = set()
+    for kind, output in ((each.kind, output) for each in loaded.experiments for output in each.outputs):
+        for metric in set(output.metrics) - METRICS_OF[kind].keys():
+            raise InputError(f"{path}: {output.name}: {unknown(f'{kind} metric', metric, METRICS_OF[kind])}")
+        if (name := output.name.lower()) in names or name == "readme":
+            raise InputError(f"{path}: the name {output.name} is taken: give each output its own")
+        names.add(name)
     return loaded
 
 

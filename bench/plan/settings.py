@@ -33,6 +33,7 @@ class Settings(Training):
 
 
 KEYS = [field.alias or name for name, field in Settings.model_fields.items() if name != "options"]
+SWITCHES = {name for name, field in Settings.model_fields.items() if field.annotation is bool}
 EVALUATION_KEYS = Settings.model_fields.keys() - Training.model_fields.keys()
 MODIFIER_OF = dict.fromkeys(CLIPPING_KEYS, "+c1") | dict.fromkeys(LOTOS_KEYS, "+lotos")
 SYNONYMS = {"c": "clip", "methods": "method", "epsilon": "eps", "steps": "pgd.steps", "optimizer": "optimiser"}
@@ -51,6 +52,8 @@ def plain_key(key: str) -> str:
 def _validated(values: Changes) -> Settings:
     options: dict[str, dict[str, Any]] = defaultdict(dict)
     for key, value in values.items():
+        if isinstance(value, bool) and key in KEYS and key not in SWITCHES:  # or yes would count as 1
+            raise InputError(f"{key} = {value}: it is not a switch, so give it a value")
         if "." in key:
             owner, _, option = key.rpartition(".")
             options[owner][option] = value

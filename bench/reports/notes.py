@@ -4,8 +4,17 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from bench.labels import schedule_label, value_label
+from bench.results.metrics import is_guessing
 from bench.results.observations import Observation, radius_label
-from bench.results.records import AttackInfo, CorruptionRecord, DataInfo, Record, TrainingRecord, WhiteBoxRecord
+from bench.results.records import (
+    AttackInfo,
+    CorruptionRecord,
+    DataInfo,
+    Measurement,
+    Record,
+    TrainingRecord,
+    WhiteBoxRecord,
+)
 from bench.results.runs import Measured, Run
 
 AS_PUBLISHED = (
@@ -23,6 +32,7 @@ MEANINGS = {
     "seconds_per_epoch": "Times are medians, and their intervals are over epochs.",
     "spectral_norm": "Exact clipping enforces its bound in the epochs that are stored; in others, norms may lie above.",
 }
+GUESSING = "clean accuracy is no better than guessing: check the data, the weights, mean and std, and the class order"
 STOPS_EARLY = ("autoattack", "mora", "cascade", "square", "cw")
 BUDGETS = ("steps", "queries", "rounds", "rivals", "effort")
 
@@ -42,13 +52,13 @@ def attack_label(attack: AttackInfo) -> str:
 
 
 def failed_checks(records: Iterable[Record]) -> list[str]:
-    failures = (
-        f"{record.model.name}, {record.attack.name}: {check.problem}"
-        for record in records
-        if isinstance(record, WhiteBoxRecord)
-        for check in record.checks
-        if not check.passed
-    )
+    failures = []
+    for record in records:
+        if isinstance(record, Measurement) and record.model.epoch is None and is_guessing(record):
+            failures.append(f"{record.model.name} on {record.data.name}: {GUESSING}")
+        if isinstance(record, WhiteBoxRecord):
+            problems = (check.problem for check in record.checks if not check.passed)
+            failures += [f"{record.model.name}, {record.attack.name}: {problem}" for problem in problems]
     return list(dict.fromkeys(failures))
 
 

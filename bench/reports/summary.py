@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from bench.reports.formats import Entry, Table, markdown
-from bench.reports.notes import attack_label, data_label
+from bench.reports.notes import GUESSING, attack_label, data_label
 from bench.results import metrics, statistics
 from bench.results.observations import radius_label
 from bench.results.records import CheckResult, Record, TransferRecord, WhiteBoxRecord
@@ -159,10 +159,7 @@ def summarise(records: Sequence[Record]) -> Summary:
     warnings = [check.problem for check in checks if not check.passed]
     warnings += [f"{r.attack.name} is not the standard version: {r.variant}" for r in attacked if r.variant]
     correct, radii = first.clean == first.labels, first.attack.radii
-    if len(correct) >= 20 and correct.mean() <= np.bincount(first.labels).max() / len(correct) < 1:
-        warnings.append(
-            "clean accuracy is no better than guessing: check the weights, mean and std, and the class order"
-        )
+    warnings += [GUESSING] * metrics.is_guessing(first)
     return Summary(
         model=first.model.name,
         data=data_label(first.data),

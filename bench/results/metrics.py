@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bench.results.records import BlackBoxRecord, TransferRecord, WhiteBoxRecord
+from bench.results.records import BlackBoxRecord, Measurement, TransferRecord, WhiteBoxRecord
 from bench.results.statistics import Rate
 
 
@@ -16,27 +16,46 @@ class Metric(NamedTuple):
     digits: int = 1
 
 
-METRICS = {
-    "accuracy": Metric("Clean accuracy"),
-    "ensemble_accuracy": Metric("Ensemble accuracy"),
-    "member_accuracy": Metric("Member accuracy"),
-    "member_robust": Metric("Member robust accuracy"),
-    "member_robust_if_correct": Metric("Member robust, if correct"),
-    "t_rate": Metric("T_rate"),
-    "targeted_t_rate": Metric("Targeted T_rate"),
-    "robust_accuracy": Metric("Robust accuracy"),
-    "black_box_accuracy": Metric("Black-box accuracy"),
-    "one_minus_t_rate": Metric("1 - T_rate"),
-    "relative_gain": Metric("Gain in 1 - T_rate over 3 members (%)", 100, 1),
-    "auc": Metric("AUC", 1, 3),
-    "corruption_accuracy": Metric("Accuracy"),
-    "seconds_per_epoch": Metric("Seconds per epoch", 1, 2),
-    "spectral_norm": Metric("Median spectral norm", 1, 2),
-    "cross_length": Metric("Largest cross length", 1, 2),
-    "time_ratio": Metric("Ratio to the method alone", 1, 2),
-    "time_ratio_to_c1": Metric("Ratio to clipping alone", 1, 2),
-    "time_ratio_to_orig": Metric("Ratio to Orig", 1, 2),
+#: By kind of experiment.
+METRICS_OF = {
+    "transfer": {
+        "ensemble_accuracy": Metric("Ensemble accuracy"),
+        "member_accuracy": Metric("Member accuracy"),
+        "member_robust": Metric("Member robust accuracy"),
+        "member_robust_if_correct": Metric("Member robust, if correct"),
+        "t_rate": Metric("T_rate"),
+        "targeted_t_rate": Metric("Targeted T_rate"),
+    },
+    "black-box": {
+        "accuracy": Metric("Clean accuracy"),
+        "black_box_accuracy": Metric("Black-box accuracy"),
+        "one_minus_t_rate": Metric("1 - T_rate"),
+        "relative_gain": Metric("Gain in 1 - T_rate over 3 members (%)", 100, 1),
+    },
+    "white-box": {
+        "accuracy": Metric("Clean accuracy"),
+        "robust_accuracy": Metric("Robust accuracy"),
+        "auc": Metric("AUC", 1, 3),
+    },
+    "corruption": {
+        "corruption_accuracy": Metric("Accuracy"),
+    },
+    "training": {
+        "seconds_per_epoch": Metric("Seconds per epoch", 1, 2),
+        "spectral_norm": Metric("Median spectral norm", 1, 2),
+        "cross_length": Metric("Largest cross length", 1, 2),
+        "time_ratio": Metric("Ratio to the method alone", 1, 2),
+        "time_ratio_to_c1": Metric("Ratio to clipping alone", 1, 2),
+        "time_ratio_to_orig": Metric("Ratio to Orig", 1, 2),
+    },
 }
+METRICS = {name: metric for own in METRICS_OF.values() for name, metric in own.items()}
+
+
+def is_guessing(record: Measurement) -> bool:
+    """No better on clean images than always naming the most frequent class."""
+    count = len(record.labels)
+    return bool(count >= 20 and (record.clean == record.labels).sum() <= np.bincount(record.labels).max() < count)
 
 
 def _fooled(predictions: NDArray[Any], labels: NDArray[Any], targets: NDArray[Any] | None) -> NDArray[np.bool_]:

@@ -1,7 +1,7 @@
 """What the records say about each model, gathered by the images and threat that it faced."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple, TypeVar
@@ -20,6 +20,7 @@ from bench.results.records import (
 )
 from bench.results.statistics import Estimate, Rate
 from bench.results.store import Store
+from zoo.storage import digest
 
 M = TypeVar("M", bound=Measurement)
 T = TypeVar("T", BlackBoxRecord, TransferRecord)
@@ -72,11 +73,15 @@ class Figure(NamedTuple):
 class Contestant:
     """One model, with its measurements by training seed."""
 
-    name: str
     family: str
+    names: set[str] = field(default_factory=set)
     seeds: dict[tuple[str, str], list[Measurement]] = field(default_factory=lambda: defaultdict(list))
     trainings: list[TrainingRecord] = field(default_factory=list)
     profiles: set[str] = field(default_factory=set)
+
+    @property
+    def name(self) -> str:
+        return " / ".join(sorted(self.names))
 
     def _arenas(self, *kinds: type[Measurement]) -> set[Arena]:
         return {a for records in self.seeds.values() for r in records if isinstance(r, kinds) for a in _arenas_of(r)}
@@ -197,20 +202,42 @@ class Standing:
         return _figure(by_seed, lambda rs: Rate.of(np.array([metrics.worst_case(rs, eps) for eps in radii or ()])))
 
 
-def standings(stores: Iterable[Store]) -> dict[Arena, list[Standing]]:
-    """Best first. Snapshots and the as-published protocol never enter."""
+def _declared_seeds(stores: Sequence[Store], family_of: Mapping[str, str]) -> dict[str, list[str]]:
+    """For a user's model, the sets of training seeds that runs have put it in. A shared name alone proves nothing."""
+    cells = (cell for store in stores for run in store.runs() for each in run.experiments for cell in each.cells)
+    sets = {frozenset(family_of[key] for keys in cell.records for key in keys if key in family_of) for cell in cells}
+    several, memberships = [families for families in sets if len(families) > 1], defaultdict(list)
+    for families in several:
+        for family in () if any(families < other for other in several) else families:
+            memberships[family].append(digest(sorted(families)))
+    return memberships
+
+
+def _contestants(stores: Sequence[Store]) -> dict[str, Contestant]:
+    """Snapshots and the as-published protocol never enter."""
+    entered = [
+        (store.profile, record)
+        for store in stores
+        for record in store.records()
+        if record.model.epoch is None and not (hasattr(record, "attack") and record.attack.protocol != "pixel")
+    ]
+    memberships = _declared_seeds(stores, {record.key: record.model.family for _, record in entered})
     contestants: dict[str, Contestant] = {}
-    for store in stores:
-        for record in store.records():
-            if record.model.epoch is None and not (hasattr(record, "attack") and record.attack.protocol != "pixel"):
-                contestant = contestants.setdefault(
-                    record.model.family, Contestant(record.model.name, record.model.family)
-                )
-                contestant.profiles.add(store.profile)
-                if isinstance(record, TrainingRecord):
-                    contestant.trainings.append(record)
-                else:
-                    contestant.seeds[record.model.id, record.model.weights].append(record)
+    for profile, record in entered:
+        for family in memberships.get(record.model.family, [record.model.family]):
+            contestant = contestants.setdefault(family, Contestant(family))
+            contestant.names.add(record.model.name)
+            contestant.profiles.add(profile)
+            if isinstance(record, TrainingRecord):
+                contestant.trainings.append(record)
+            else:
+                contestant.seeds[record.model.id, record.model.weights].append(record)
+    return contestants
+
+
+def standings(stores: Sequence[Store]) -> dict[Arena, list[Standing]]:
+    """Best first."""
+    contestants = _contestants(stores)
     # Every model opens the tables of its strongest evidence, and appears in any other that it was measured for.
     opened = {arena for contestant in contestants.values() for arenas in contestant.arenas()[:1] for arena in arenas}
     contested = {arena for contestant in contestants.values() for arena in contestant.attacked_arenas()}

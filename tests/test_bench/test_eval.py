@@ -1,5 +1,6 @@
 """`bench eval` on users' files."""
 
+import csv
 import json
 import os
 import sys
@@ -207,3 +208,87 @@ def test_combine_applies_to_a_trained_ensemble(cli, ensemble, digits):
 def test_combine_is_refused_for_a_module_with_another_rule(ensemble, digits):
     with pytest.raises(attacks.InputError, match="give them as a list"):
         bench.evaluate(ensemble, *digits, eps=0.1, combine="vote")
+
+
+CONFIGURED = """
+import json, time
+from functools import partial
+import torch
+from torch import nn
+import settings
+
+STARTED, SIGN, CONFIG = time.time(), settings.SIGN, json.load(open("config.json"))
+
+class Options:
+    sign = SIGN
+
+def helper(x): return x * CONFIG["sign"]
+def unused(): return STARTED
+
+def closing(sign):
+    return lambda x: x * sign
+
+class Net(nn.Sequential):
+    sign = SIGN
+
+    def __init__(self):
+        super().__init__(nn.Flatten(), nn.Linear(48, 2))
+        self.after = %s
+
+    def flip(self, x): return x * SIGN
+
+    def forward(self, x):
+        x = super().forward(x)
+        return %s
+"""
+
+
+@pytest.mark.parametrize(
+    ("after", "result"),
+    [
+        ("None", "x * SIGN"),
+        ("None", "x * settings.SIGN"),
+        ("None", "x * Options.sign"),
+        ("None", "x * self.sign"),
+        ("None", "self.flip(x)"),
+        ("None", "torch.stack([helper(row) for row in x])"),
+        ("closing(SIGN)", "self.after(x)"),
+        ("partial(torch.mul, other=SIGN)", "self.after(x)"),
+        ("torch.positive if SIGN > 0 else torch.negative", "self.after(x)"),
+    ],
+)
+def test_settings_read_from_a_file_are_in_the_key_and_clocks_are_not(evaluate, after, result):
+    Path("net.py").write_text(CONFIGURED % (after, result))
+    Path("settings.py").write_text("import json\nSIGN = json.load(open('config.json'))['sign']")
+    correct = []
+    for sign in (1, -1, 1):
+        Path("config.json").write_text(json.dumps({"sign": sign}))
+        correct.append(evaluate("--attack", "fgsm", model="net.py:Net").summary["clean_correct"])
+    assert correct == [64, 0, 64]
+    assert len(list(Path("results/eval/records").iterdir())) == 2
+
+
+def leaderboard_rows(cli):
+    rows = csv.DictReader(cli("leaderboard", "--format", "csv").out.splitlines())
+    return [(row["Model"], row["Seeds"], float(row["Clean accuracy"])) for row in rows]
+
+
+def test_a_corrected_model_is_not_averaged_with_its_earlier_self(evaluate, cli):
+    wrong = evaluate("--attack", "pgd", "--name", "Net", "--mean", "0.5,0,0", "--std", "1,1,1").summary["clean_correct"]
+    evaluate("--attack", "pgd", "--name", "Net")
+    assert sorted(row[1:] for row in leaderboard_rows(cli)) == [("1", pytest.approx(wrong / 0.64)), ("1", 100)]
+
+
+def test_a_second_name_leaves_the_first_ones_records_alone(evaluate, cli):
+    evaluate("--attack", "pgd", "--name", "First")
+    before = {path: path.read_bytes() for path in Path("results").rglob("*.json")}
+    assert evaluate("--attack", "pgd", "--name", "Second").summary["model"] == "Second"
+    assert all(path.read_bytes() == content for path, content in before.items())
+    assert leaderboard_rows(cli) == [("First / Second", "1", 100)]
+
+
+@pytest.mark.parametrize("name", ["set.npz", "w.pt", "net.py"])
+def test_saved_images_never_replace_an_input(evaluate, name):
+    before = Path(name).read_bytes()
+    assert evaluate("--save-adversarial", name).status == 2
+    assert Path(name).read_bytes() == before

@@ -104,7 +104,8 @@ def test_a_failed_job_costs_only_itself_and_its_dependants(cli, ending, workers,
 
 
 OWN_MODEL = """
-import zoo
+import torch, zoo
+def untrained(): return torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(64, 10), torch.nn.Threshold(9, 0))
 def first(): return zoo.load({key!r})
 def second(): return list(zoo.load({key!r}).members)[:2]
 """
@@ -118,6 +119,10 @@ def test_users_models_are_columns_and_repeated_names_are_seeds(cli, ensemble):
     assert cli(*RADII, *models, "--workers", 2).status == 0
     (table,) = Path("reports/demo").glob("radii-*/table-9.tex")
     assert r"$\pm$" in next(line for line in table.read_text().splitlines() if "Mine" in line)
+    assert cli(*RADII, "--model", "Mine=mine.py:first", "--model", "Mine=mine.py:untrained", "--workers", 1).status == 0
+    rows = csv.DictReader(cli("leaderboard", "--format", "csv").out.splitlines())
+    assert [row["Seeds"] for row in rows if row["Model"].startswith("Mine")] == ["2", "2"]  # never all three
+    assert "Mine on digits: clean accuracy is no better" in cli(*RADII, "--model", "Mine=mine.py:untrained").out
     Path("other.py").write_text("import torch\ndef net(): return torch.nn.Conv2d(3, 3, 1)")
     assert "does not fit digits" in cli(*RADII, "--model", "other.py:net").err
 

@@ -5,6 +5,7 @@ import pickle
 import tarfile
 import threading
 import zipfile
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -175,6 +176,41 @@ def test_npz_refusals(tmp_path):
             files.read_npz(tmp_path / f"{name}.npz")
 
 
+def folder_of(path, pictures):
+    for name, picture in pictures.items():
+        (path / name).parent.mkdir(exist_ok=True)
+        picture.save(path / name)
+    return files.read_folder(path)
+
+
+def test_folders_numbered_from_0_keep_their_numbers_across_a_gap(tmp_path):
+    pictures = {f"{label}/a.png": Image.new("L", (5, 5), label) for label in (0, 1, 4, 10)}
+    images = folder_of(tmp_path, pictures)
+    assert images.labels.tolist() == images.pixels[:, 0, 0, 0].tolist() == [0, 1, 4, 10]
+
+
+@pytest.mark.parametrize(("colour", "channels"), [((7, 7, 7, 255), 1), ((7, 8, 7, 255), 3)])
+def test_a_grey_folder_stays_grey_unless_a_picture_has_colour(tmp_path, colour, channels):
+    grey = Image.new("L", (5, 5), 7)
+    images = folder_of(tmp_path, {"a/1.png": grey, "a/2.png": grey, "b/1.png": Image.new("RGBA", (5, 5), colour)})
+    assert images.pixels.shape == (3, channels, 5, 5)
+
+
+def test_floating_point_pictures_are_refused(tmp_path):
+    with pytest.raises(InputError, match=r"1\.tiff has floating-point"):
+        folder_of(tmp_path, {"a/1.tiff": Image.new("F", (5, 5), 0.5)})
+
+
+def test_an_npz_file_that_is_damaged_anywhere_is_refused_or_read_right(tmp_path):
+    pixels = np.arange(600, dtype=np.uint8).reshape(6, 1, 10, 10) % 7
+    np.savez_compressed(path := tmp_path / "a.npz", images=pixels, labels=np.arange(6))
+    whole = path.read_bytes()
+    for place in range(len(whole)):
+        path.write_bytes(whole[:place] + bytes([whole[place] ^ 0xFF]) + whole[place + 1 :])
+        with suppress(InputError):
+            assert np.array_equal(files.read_npz(path).pixels, pixels)
+
+
 def test_folder_as_people_keep_it(tmp_path):
     pictures = {
         "10/a.PNG": Image.new("RGB", (5, 4), (10, 20, 30)),
@@ -183,9 +219,7 @@ def test_folder_as_people_keep_it(tmp_path):
         "2/sixteen.png": Image.new("I;16", (5, 4), 257 * 9),
         ".thumbnails/x.png": Image.new("RGB", (1, 1)),
     }
-    for name, picture in pictures.items():
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        picture.save(tmp_path / name, "PNG")
+    folder_of(tmp_path, pictures)
     for stray in ("2/.DS_Store", "2/._a.png", "10/Thumbs.db", "README.txt"):
         (tmp_path / stray).write_text("stray")
     images = files.read_folder(tmp_path)

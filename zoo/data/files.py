@@ -37,20 +37,27 @@ def read_npz(path: Path) -> Images:
     try:
         with zipfile.ZipFile(path) as archive:
             return checked(_array(archive, path, IMAGE_KEYS), _array(archive, path, LABEL_KEYS))
-    except InputError:
+    except (InputError, FileNotFoundError, PermissionError, MemoryError):
         raise
-    except (zipfile.BadZipFile, ValueError, EOFError) as error:
-        raise InputError(f"{path} is not an .npz file of plain arrays ({error}): save it with numpy.savez") from error
+    except Exception as error:  # damaged bytes fail in a dozen ways
+        raise InputError(
+            f"{path} is not a whole .npz file of plain arrays ({error}): save it with numpy.savez"
+        ) from error
 
 
 def _is_visible(path: Path) -> bool:
     return not path.name.startswith((".", "__"))
 
 
-def class_folders(folder: Path) -> list[Path]:
-    """Class i is the i-th subfolder: in numeric order if all are numbers, else sorted as torchvision does."""
+def class_folders(folder: Path) -> dict[int, Path]:
+    """By label: sorted as torchvision does, or by number. Numbers that start at 0 are the labels, gaps and all."""
     folders = sorted((path for path in folder.iterdir() if path.is_dir() and _is_visible(path)), key=lambda p: p.name)
-    return sorted(folders, key=lambda p: int(p.name)) if all(p.name.isdecimal() for p in folders) else folders
+    if not all(path.name.isdecimal() for path in folders):
+        return dict(enumerate(folders))
+    numbered = dict(sorted((int(path.name), path) for path in folders))
+    if len(numbered) < len(folders):
+        raise InputError(f"two subfolders of {folder} have the same number: merge or rename them")
+    return numbered if 0 in numbered else dict(enumerate(numbered.values()))
 
 
 def _picture(file: Path) -> NDArray[np.uint8]:
@@ -58,6 +65,8 @@ def _picture(file: Path) -> NDArray[np.uint8]:
     try:
         with Image.open(file) as opened:
             picture = ImageOps.exif_transpose(opened)
+            if picture.mode == "F":
+                raise InputError(f"{file} has floating-point pixels, which 8 bits would spoil: use an .npz file")
             if picture.mode.startswith("I"):  # 16 bits, which `convert` would clip
                 return (np.asarray(picture) / 257).round().astype(np.uint8)[..., None]
             white = Image.new("RGBA", picture.size, "white")
@@ -71,7 +80,7 @@ def read_folder(folder: Path) -> Images:
     extensions = {suffix for suffix, format in Image.registered_extensions().items() if format in Image.OPEN}
     files = [
         (file, label)
-        for label, subfolder in enumerate(class_folders(folder))
+        for label, subfolder in class_folders(folder).items()
         for file in sorted(subfolder.rglob("*"))
         if file.suffix.lower() in extensions and all(map(_is_visible, map(Path, file.relative_to(folder).parts)))
     ]
@@ -79,7 +88,7 @@ def read_folder(folder: Path) -> Images:
         raise InputError(f"{folder} holds no pictures in subfolders: give each class a subfolder")
     height, width, _ = _picture(files[0][0]).shape
     _require_small(folder, len(files) * 3 * height * width)
-    pixels, channels = np.empty((len(files), 3, height, width), np.uint8), 1
+    pixels, stored_grey = np.empty((len(files), 3, height, width), np.uint8), 0
     for row, (file, _) in enumerate(files):
         picture = _picture(file)
         if picture.shape[:2] != (height, width):
@@ -87,5 +96,6 @@ def read_folder(folder: Path) -> Images:
                 f"{file} is {picture.shape[1]}x{picture.shape[0]} but {files[0][0].name} is {width}x{height}: "
                 "resize all pictures to one size"
             )
-        pixels[row], channels = picture.transpose(2, 0, 1), max(channels, picture.shape[2])
-    return Images(pixels[:, :channels], np.array([label for _, label in files]))
+        pixels[row], stored_grey = picture.transpose(2, 0, 1), stored_grey + (picture.shape[2] == 1)
+    is_grey = 2 * stored_grey > len(files) and (pixels[:, 1:] == pixels[:, :1]).all()
+    return checked(pixels[:, :1] if is_grey else pixels, [label for _, label in files])

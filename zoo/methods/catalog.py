@@ -11,7 +11,6 @@ from typing import Any
 
 from attacks import options as keyword_options
 from attacks.errors import InputError, unknown
-from attacks.hardware import seeded
 from attacks.models.ensemble import Ensemble
 from zoo.archs.catalog import fresh_members
 from zoo.methods.interface import Traits
@@ -43,9 +42,11 @@ def _built_in(name: str) -> Objective:
 
 @cache
 def _from_file(code: UserCode, _version_before_import: str) -> Objective:
-    with seeded(0), code.imported() as module:
+    with code.imported() as module:
         loss = attribute(module, "loss")
-    return Objective(Source(name=code.file.stem, version=code.version(), location=str(code.file)), Traits(), loss)
+    return Objective(
+        Source(name=code.file.stem, version=code.version_of(loss), location=str(code.file)), Traits(), loss
+    )
 
 
 def find(reference: str) -> Objective:
