@@ -16,7 +16,7 @@ from bench.results.observations import Observation
 from bench.results.statistics import Estimate, gap
 from zoo.recipe import Frozen
 
-#: Facts that a cell must have. It may also name its own "table" and "metric".
+#: Facts that a cell must have; a list means any of these. It may also name its own "table" and "metric".
 Selector = dict[str, Any]
 
 
@@ -42,8 +42,12 @@ def claims() -> Sequence[Claim]:
 
 
 def select(selector: Selector, observations: Sequence[Observation]) -> Estimate | None:
-    wanted = {key: value for key, value in selector.items() if key != "table"}
-    return next((o.estimate for o in observations if wanted.items() <= (o.axes | o.facts).items()), None)
+    wanted = {key: value if isinstance(value, list) else [value] for key, value in selector.items() if key != "table"}
+    for each in observations:
+        known = each.axes | each.facts
+        if all(known.get(key) in values for key, values in wanted.items()):
+            return each.estimate
+    return None
 
 
 def _combined(outcomes: Sequence[Outcome], needed: int) -> Outcome:
@@ -54,15 +58,17 @@ def _combined(outcomes: Sequence[Outcome], needed: int) -> Outcome:
     return "not run" if set(outcomes) == {"not run"} else "undecided"
 
 
-def _judge(claim: Claim, tables: Mapping[str, Sequence[Observation]]) -> tuple[Outcome, list[float], int]:
-    """The outcome, the differences that were found, and how many are missing."""
-    scale, differences, missing, blocks = METRICS[claim.metric].scale, [], 0, []
+def _judge(claim: Claim, tables: Mapping[str, Sequence[Observation]]) -> tuple[Outcome, str]:
+    """The outcome, and what it rests on."""
+    scale, found, missing, blocks, seeds = METRICS[claim.metric].scale, [], 0, [], set[int]()
+    has_constant = any(not isinstance(link, dict) for chain in claim.chains for link in chain)
 
     def estimate(link: Selector | float, block: Selector) -> Estimate | None:
         if not isinstance(link, dict):
             return Estimate(link / scale)
         selector = {"table": claim.table, "metric": claim.metric} | claim.where | block | link
         own, leader = (select(selector | more, tables.get(selector["table"], ())) for more in ({}, claim.lead_of or {}))
+        seeds.update(len(each.by_seed) for each in (own, leader) if each and each.by_seed)
         return leader.minus(own) if own and leader and claim.lead_of else own
 
     for values in product(*claim.each.values()):
@@ -70,7 +76,7 @@ def _judge(claim: Claim, tables: Mapping[str, Sequence[Observation]]) -> tuple[O
         for lower, upper in (
             pair for chain in claim.chains for pair in pairwise(estimate(link, block) for link in chain)
         ):
-            if not (difference := lower and upper and gap(upper, lower)):
+            if not (lower and upper and (difference := gap(upper, lower))):
                 outcomes.append("not run")
                 missing += 1
                 continue
@@ -78,9 +84,14 @@ def _judge(claim: Claim, tables: Mapping[str, Sequence[Observation]]) -> tuple[O
             outcomes.append(
                 "holds" if least < low and high < most else "fails" if high <= least or low >= most else "undecided"
             )
-            differences.append(scale * difference.value)
+            metric, measured = METRICS[block.get("metric", claim.metric)], lower if lower.by_seed else upper
+            value = measured.value or 0 if has_constant else difference.value
+            found.append(f"{metric.scale * value:{'' if has_constant else '+'}z.{metric.digits}f}")
         blocks.append(_combined(outcomes, len(outcomes)))
-    return _combined(blocks, claim.at_least or len(blocks)), differences, missing
+    basis = f"{' or '.join(map(str, sorted(seeds)))} seed{'s' * (seeds != {1})}"
+    basis += f": {'values' if has_constant else 'differences'} {', '.join(found)}"
+    basis += f"; {missing} more not run or undefined" if missing else ""
+    return _combined(blocks, claim.at_least or len(blocks)), basis
 
 
 def check(evidence: Mapping[str, Sequence[Evidence]]) -> Iterator[Verdict]:
@@ -97,12 +108,9 @@ def check(evidence: Mapping[str, Sequence[Evidence]]) -> Iterator[Verdict]:
                 ]
                 for table, found in evidence.items()
             }
-            outcome, differences, missing = _judge(claim, alike)
+            outcome, basis = _judge(claim, alike)
             if outcome != "not run" and run.protocol not in judged:
-                seeds = max(len(o.estimate.by_seed) for o in alike[claim.table] if o.estimate)
-                listed = ", ".join(f"{difference:+.{METRICS[claim.metric].digits}f}" for difference in differences)
-                detail = f"{run.profile}, {run.protocol}, {seeds} seed{'s' * (seeds > 1)}: differences {listed}"
-                detail += f"; {missing} more not run or undefined" if missing else ""
+                detail = f"{run.profile}, {run.protocol}, {basis}"
                 judged[run.protocol] = Verdict(
                     group=f"claim, {claim.table}", subject=claim.says, outcome=outcome, detail=detail
                 )

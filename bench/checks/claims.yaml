@@ -1,4 +1,5 @@
 # The papers' claims, by table or figure. claims.py explains the fields.
+# At the small profiles mal 0.3 stands in for 0.
 # Where a paper says "about" or "near", the bounds are ours.
 figure-1:
   - says: A tighter bound raises member robust accuracy
@@ -25,7 +26,7 @@ figure-2:
     metric: member_robust_if_correct
     chains: [[{mal: 0.8}, {method: c1}]]
     between: [-1, .inf]
-  - {says: T_rate rises with mal, metric: t_rate, chains: [&rising-mal [{mal: 0}, {mal: 0.5}, {mal: 0.8}]]}
+  - {says: T_rate rises with mal, metric: t_rate, chains: [&rising-mal [{mal: [0, 0.3]}, {mal: 0.5}, {mal: 0.8}]]}
   - {says: Member robust accuracy rises with mal, metric: member_robust_if_correct, chains: [*rising-mal]}
   - {says: LOTOS costs little member accuracy, metric: member_accuracy, chains: [[{mal: 0.8}, {method: orig}]], between: [-1, 5]}
 table-1:

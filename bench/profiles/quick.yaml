@@ -34,6 +34,8 @@ cases:
       - {suite: [black-box, leaderboard, prior-methods], batch_norm: true}
       - {suite: black-box, arch: resnet50}
     settings: {seeds: 1, epochs: 6, epoch_steps: 250}
+  - when: {suite: black-box}
+    settings: {seeds: 3}
   - when: {suite: [ablations, clipping, heterogeneous], kind: transfer}
     settings: {images: 500, pgd.steps: 20}
   # Bounded together with its convolution, batch norm no longer restores the scale.
@@ -54,4 +56,4 @@ cases:
   - when: {protocol: as-published}
     settings: {images: 250}
   - when: {costly: true, kind: white-box}
-    settings: {seeds: 1, images: 100}
+    settings: {images: 100}

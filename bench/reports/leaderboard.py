@@ -22,8 +22,10 @@ NOTES = [
     f"{LEGEND} n counts the images.",
     "Robust accuracy is the per-image worst case of the attacks listed. Models that faced neither cascade nor "
     "AutoAttack come after those that did; models without a white-box attack have no rank.",
-    "Clearly above: the best rank that the model beats in a paired test, at 5% over all pairs of the table.",
+    "Clearly above: the best rank, of the next eight, that the model beats in a paired test, "
+    "at 5% over all pairs of the table.",
     "Black-box accuracy and T_rate are under PGD at the table's threat; the surrogates are Orig and C=1 models.",
+    "Corruption accuracy is the mean over all kinds that were run, not only those of the LOTOS paper's Table 13.",
 ]
 
 

@@ -1,9 +1,9 @@
 """What a table or figure stands on, in words."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from bench.labels import schedule_label, value_label
+from bench.labels import method_label, schedule_label, value_label
 from bench.results.metrics import is_guessing
 from bench.results.observations import Observation, radius_label
 from bench.results.records import (
@@ -16,6 +16,7 @@ from bench.results.records import (
     WhiteBoxRecord,
 )
 from bench.results.runs import Measured, Run
+from zoo.recipe import Recipe
 
 AS_PUBLISHED = (
     "PROTOCOL as-published: the attack clamps normalised images to [0, 1], as the authors' code does. "
@@ -33,6 +34,7 @@ MEANINGS = {
     "spectral_norm": "Exact clipping enforces its bound in the epochs that are stored; in others, norms may lie above.",
 }
 GUESSING = "clean accuracy is no better than guessing: check the data, the weights, mean and std, and the class order"
+UNPAIRED = " As in the LOTOS code, clipping bounds only the convolutions, which batch norm can undo."
 STOPS_EARLY = ("autoattack", "mora", "cascade", "square", "cw")
 BUDGETS = ("steps", "queries", "rounds", "rivals", "effort")
 
@@ -62,16 +64,25 @@ def failed_checks(records: Iterable[Record]) -> list[str]:
     return list(dict.fromkeys(failures))
 
 
-def _training(logs: Iterable[TrainingRecord]) -> str:
-    """Where schedules differ, each names the models that had it."""
-    by_schedule = defaultdict(list)
-    for recipe in (trained for log in logs for trained in log.recipe.lineage):
-        if schedule := schedule_label(recipe):
-            by_schedule[schedule].append(
-                f"{value_label(recipe.method.name)} {value_label(recipe.network.archs[0].name)}"
-            )
-    several = len(by_schedule) > 1
-    return "; ".join(schedule + f" ({_listed(names)})" * several for schedule, names in by_schedule.items())
+def _schedules(recipes: Sequence[Recipe]) -> str:
+    """Where they differ, each names the models that had it."""
+    by_schedule: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for recipe, trained in ((last, each) for last in recipes for each in last.lineage):
+        if schedule := schedule_label(trained):
+            name = method_label(recipe) if trained is recipe else f"what {value_label(recipe.method.name)} builds on"
+            by_schedule[schedule][value_label(trained.network.archs[0].name)].append(name)
+    return "; ".join(
+        schedule + "".join(f" ({arch}: {_listed(names)})" for arch, names in by_arch.items()) * (len(by_schedule) > 1)
+        for schedule, by_arch in by_schedule.items()
+    )
+
+
+def _training(recipes: Sequence[Recipe]) -> Iterator[str]:
+    if schedules := _schedules(recipes):
+        yield f"Training: {schedules}."
+    if normalised := [recipe for recipe in recipes if recipe.network.batch_norm]:
+        unpaired = any(recipe.clipping and not recipe.clipping.pairs for recipe in normalised)
+        yield f"{'The' if len(normalised) == len(recipes) else 'Some'} networks have batch norm." + UNPAIRED * unpaired
 
 
 def provenance(
@@ -87,8 +98,7 @@ def provenance(
     ]
     if run.protocol == "as-published":
         notes.insert(0, AS_PUBLISHED)
-    if training := _training(logs[record.model.id] for record in records if record.model.id in logs):
-        notes.append(f"Training: {training}.")
+    notes += _training([logs[record.model.id].recipe for record in records if record.model.id in logs])
     if attacks:
         threats = _listed(f"{attack.norm} {radius_label(attack.radii[-1])}" for attack in attacks)
         notes.append(f"Attack: {_listed(map(attack_label, attacks))}; {threats}.")

@@ -109,7 +109,7 @@ def _observe_cell(kind: str, cell: Cell, store: Store) -> Iterator[Observation]:
     if cell.absent or len(records) < sum(map(len, by_seed)):
         yield Observation(cell.axes, cell.facts, None, absent="not run" if cell.absent else "missing")
         return
-    gathered = defaultdict(list)
+    gathered, models = defaultdict(list), [seed[0].model.weights for seed in by_seed if seed[0]]
     for seed in by_seed:
         for labels, figure in _FIGURES[kind](seed, cell.facts):
             gathered[tuple(labels.items())].append(figure)
@@ -118,7 +118,7 @@ def _observe_cell(kind: str, cell: Cell, store: Store) -> Iterator[Observation]:
         if None in figures:
             yield Observation(axes, cell.facts, None, records, "not run")
         elif isinstance(figures[0], Rate):
-            yield Observation(axes, cell.facts, Estimate.of_rates(figures), records)  # type: ignore[arg-type]
+            yield Observation(axes, cell.facts, Estimate.of_rates(figures, models), records)  # type: ignore[arg-type]
         elif len(figures) == 1 and isinstance(figures[0], Estimate):
             yield Observation(axes, cell.facts, figures[0], records)
         else:

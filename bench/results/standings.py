@@ -1,5 +1,6 @@
 """What the records say about each model, gathered by the images and threat that it faced."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -25,7 +26,7 @@ from zoo.storage import digest
 M = TypeVar("M", bound=Measurement)
 T = TypeVar("T", BlackBoxRecord, TransferRecord)
 STRONG_ATTACKS = {"cascade", "autoattack"}
-STANDARD_SURROGATES = ("Orig,", "C=1,")
+STANDARD_SURROGATE = re.compile(r"(Orig|C=1)[ ,]")  # by name, which may go on with options
 
 
 @dataclass(frozen=True)
@@ -178,7 +179,7 @@ class Standing:
 
     def black_box(self) -> Figure | None:
         by_seed = self._by_seed(
-            BlackBoxRecord, lambda r: self._at_threat(r) and r.source.name.startswith(STANDARD_SURROGATES)
+            BlackBoxRecord, lambda r: self._at_threat(r) and bool(STANDARD_SURROGATE.match(r.source.name))
         )
         return _figure(
             _alike(by_seed),

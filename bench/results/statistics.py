@@ -57,12 +57,13 @@ class Estimate:
     by_seed: tuple[float, ...] = ()
     interval: tuple[float, float] | None = None  # over images, for these trained models; for a time, over epochs
     rate: Rate | None = None
+    models: tuple[str, ...] = ()  # the weights behind each seed, where known
 
     @classmethod
-    def of_rates(cls, by_seed: Sequence[Rate]) -> "Estimate":
+    def of_rates(cls, by_seed: Sequence[Rate], models: Sequence[str] = ()) -> "Estimate":
         rate = by_seed[0] if len(by_seed) == 1 else Rate.joined(by_seed)
         values = tuple(value for each in by_seed if (value := each.value) is not None)
-        return cls(rate.value, values, _interval(rate), rate)
+        return cls(rate.value, values, _interval(rate), rate, tuple(models))
 
     @classmethod
     def of_values(cls, by_seed: Sequence[float]) -> "Estimate":
@@ -142,6 +143,14 @@ class Gap:
         return self.value - reach, self.value + reach
 
 
+def _seed_variances(first: Estimate, second: Estimate) -> list[tuple[float, int]]:
+    """With their degrees of freedom. Two figures of the same trained models are paired by seed."""
+    samples = [first, second]
+    if first.models == second.models and len(first.models) == len(first.by_seed) == len(second.by_seed):
+        samples = [Estimate(None, tuple(np.subtract(first.by_seed, second.by_seed)))]
+    return [(each.spread**2 / len(each.by_seed), len(each.by_seed) - 1) for each in samples if each.spread]
+
+
 def gap(first: Estimate, second: Estimate, *, across_seeds: bool = True) -> Gap | None:
     """Paired on the images that both have. Plain shares get McNemar's exact test; others a t-test.
 
@@ -159,7 +168,7 @@ def gap(first: Estimate, second: Estimate, *, across_seeds: bool = True) -> Gap 
         # Influences vanish at a rate of 0 or 1, where few eligible images are still weak evidence.
         variance = float(np.square(influence).sum()) + sum(1 / float(rate.counts.max()) ** 2 for rate in rates)
     variance += sum(((e.interval[1] - e.interval[0]) / 3.92) ** 2 for e in (first, second) if e.interval and not e.rate)
-    seeds = [(e.spread**2 / len(e.by_seed), len(e.by_seed) - 1) for e in (first, second) if e.spread and across_seeds]
+    seeds = _seed_variances(first, second) if across_seeds else []
     variance += sum(part for part, _ in seeds)
     freedom = variance**2 / sum(part**2 / count for part, count in seeds) if seeds else np.inf  # Welch
     value, error = values[0] - values[1], variance**0.5

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from synthetic import white_box
 
+from bench.results.standings import standings
 from bench.results.store import Store
 
 HOSTILE = ["=1+1", "<script>alert(1)</script>", "a|b", "50%_c&d", r"\input{x} $_^~#[*]"]
@@ -134,3 +135,11 @@ def test_the_page_in_a_browser(cli, hostile):
 def test_no_results(cli):
     assert cli("leaderboard").status == cli("report").status == 2
     assert subprocess.run(["bench", "check"], capture_output=True).returncode == 1
+
+
+def test_shipped_black_box_figures_rest_on_both_kinds_of_surrogate():
+    boards = standings([Store(Path(__file__).parents[2] / "results" / "quick")]).values()
+    figures = [figure for ranked in boards for standing in ranked if (figure := standing.black_box())]
+    assert any(", BN" in figure.records[0].model.name for figure in figures)
+    for figure in figures:
+        assert {record.source.name[:3] for record in figure.records} == {"Ori", "C=1"}

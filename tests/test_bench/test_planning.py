@@ -217,6 +217,9 @@ def test_quick_profile_has_three_seeds_of_the_trio_and_shares_them():
     assert len(planned("radii")) == len(planned("radii", "norms", "white-box", "corruptions")) == 9
     assert len(planned("radii", "transferability")) == 11
     assert not planned("radii") & planned("ablations")
+    for suite in ("black-box", "white-box"):
+        (run,) = plan(suite, "quick")[1]
+        assert {len(cell.records) for each in run.experiments for cell in each.cells if not cell.absent} <= {3}
 
 
 @pytest.mark.parametrize(

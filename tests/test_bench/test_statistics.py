@@ -122,3 +122,13 @@ def test_a_ratio_of_times_covers_the_truth_and_a_noisy_one_decides_nothing():
     assert 0.94 < np.mean([ratio.interval[0] < 1.05 < ratio.interval[1] for ratio in ratios]) < 0.995
     assert np.mean([gap(ratio, Estimate(1.07)).interval()[0] > 0 for ratio in ratios]) < 0.02
     assert np.mean([ratio.value > 1.07 for ratio in ratios]) > 0.2
+
+
+def test_figures_of_the_same_models_are_paired_by_seed():
+    """With so many images, only the seeds' spread is left, and the tests are scipy's."""
+    counts = np.array([[30, 50, 70], [34, 55, 76]]) * 20_000
+    rates = [[Rate.of(np.arange(2_000_000) < count) for count in row] for row in counts]
+    lower = Estimate.of_rates(rates[0], "abc")
+    paired, apart = (gap(Estimate.of_rates(rates[1], models), lower) for models in ("abc", "xyz"))
+    assert paired.p_value == pytest.approx(stats.ttest_rel(*counts).pvalue, rel=0.02)
+    assert apart.p_value == pytest.approx(stats.ttest_ind(*counts, equal_var=False).pvalue, rel=0.02)
