@@ -17,13 +17,13 @@ from typing import Any
 
 from attacks.errors import InputError, unknown
 from attacks.hardware import seeded
-from zoo.fingerprints import surroundings, users_file
+from zoo import code_inputs
 from zoo.storage import digest
 
 OURS = ("attacks", "zoo", "bench")
 HOME = Path(__file__).resolve().parents[1]
-# The user's files that each import has run. Kept, since a second import may find some of them loaded.
-_ran: dict["UserCode", set[Path]] = defaultdict(set)
+# The user's files that each import has run or read. Kept, since a second import may find some of them loaded.
+_used: dict["UserCode", set[Path]] = defaultdict(set)
 
 
 @dataclass(frozen=True)
@@ -56,28 +56,22 @@ class UserCode:
         raise InputError(f"there is no module {reference}: install it, or give the path of a .py file")
 
     def version(self) -> str:
-        """A hash of the file and of all that it imports from the user's folders, even inside functions.
+        """A hash of the file, of all that it imports from the user's folders, and of the variables that they read.
 
-        After `imported`, also of whatever else of the user's it ran, such as an editable package.
+        After `imported`, also of whatever else of the user's it ran or read, such as an editable package or settings.
         """
-        seen, pending = set(), [self.file, *filter(Path.is_file, _ran[self])]
+        seen, pending, variables = set(), [self.file, *filter(Path.is_file, _used[self])], dict[str, str]()
         while pending:
             if (file := pending.pop()) not in seen:
                 seen.add(file)
-                pending += self._imported_by(file)
+                if file.suffix == ".py":
+                    pending += self._imported_by(file, tree := _parsed(file))
+                    variables |= code_inputs.variables_read(tree)
         # Line ends are left out, so that a checkout on another system gives the same key.
         contents = (b"\n".join(file.read_bytes().splitlines()) for file in seen)
-        return digest(sorted(hashlib.sha256(content).hexdigest() for content in contents))
+        return digest(sorted(hashlib.sha256(content).hexdigest() for content in contents), *sorted(variables.items()))
 
-    def version_of(self, made: Any) -> str:
-        """Of a function or model that it has just made, which may also depend on files and variables that it read."""
-        return digest(self.version(), surroundings(made))
-
-    def _imported_by(self, file: Path) -> Iterator[Path]:
-        try:
-            tree = ast.parse(file.read_bytes())
-        except SyntaxError as error:
-            raise InputError(f"{file}, line {error.lineno}: {error.msg}") from error
+    def _imported_by(self, file: Path, tree: ast.AST) -> Iterator[Path]:
         for node in ast.walk(tree):
             if isinstance(node, ast.Import | ast.ImportFrom):
                 base, level = getattr(node, "module", None), getattr(node, "level", 0)
@@ -102,7 +96,7 @@ class UserCode:
                 if spec.origin is None:  # a folder without __init__.py would lose to our package
                     spec.submodule_search_locations = list(spec.submodule_search_locations or ())
                     sys.modules[name] = importlib.util.module_from_spec(spec)
-            with seeded(0):
+            with seeded(0), code_inputs.noting_settings_files(_used[self]):
                 yield self._run()
         except InputError:
             raise
@@ -111,8 +105,8 @@ class UserCode:
         finally:
             for name in set(sys.modules) - before:
                 if (top := name.partition(".")[0]) not in before:
-                    file = users_file(getattr(sys.modules[name], "__dict__", {}).get("__file__"))
-                    _ran[self].update(filter(None, [file]))
+                    file = _users_file(sys.modules[name])
+                    _used[self].update(filter(None, [file]))
                     if file or self._provided(top):
                         del sys.modules[name]
             sys.modules.update(hidden)
@@ -135,6 +129,18 @@ class UserCode:
         spec = PathFinder.find_spec(name, [str(place) for place in places])
         has_code = spec and (spec.origin or any(any(place.glob(f"{name}/**/*.py")) for place in places))
         return spec if has_code else None
+
+
+def _parsed(file: Path) -> ast.AST:
+    try:
+        return ast.parse(file.read_bytes())
+    except SyntaxError as error:
+        raise InputError(f"{file}, line {error.lineno}: {error.msg}") from error
+
+
+def _users_file(module: ModuleType) -> Path | None:
+    file = Path(str(getattr(module, "__dict__", {}).get("__file__")))
+    return file.resolve() if file.suffix == ".py" and code_inputs.is_users(file) and file.is_file() else None
 
 
 def _files_of(module: str, folder: Path) -> list[Path]:
@@ -162,13 +168,13 @@ def call_factory(reference: str, seed: int | None = None) -> tuple[Any, str]:
     code = replace(UserCode.locate(place), factory=name)
     with code.imported() as module, nullcontext() if seed is None else seeded(seed):
         built = attribute(module, name)()
-    return built, code.version_of(built)
+    return built, code.version()
 
 
 def require_unchanged(name: str, planned: object, found: object) -> None:
     """Or the new code's results would be stored under the old code's keys."""
     if planned != found:
-        raise InputError(f"the code of {name} has changed since the run began: start it again")
+        raise InputError(f"the code or settings of {name} changed during the run: start it again")
 
 
 def absolute(reference: str) -> str:

@@ -53,7 +53,8 @@ def clone(model: nn.Module) -> nn.Module:
             memo[id(value)] = value.detach().clone()
         elif type(value) in (OrderedDict, set) and not value:  # empty tables of hooks are most of deepcopy's work
             memo[id(value)] = type(value)()
-    return copy.deepcopy(model, memo)
+    with torch.no_grad():  # or TorchScript's copied parameters would lead back to the originals
+        return copy.deepcopy(model, memo)
 
 
 def frozen_copy(model: nn.Module | Callable[[Tensor], Any], device: torch.device) -> nn.Module:

@@ -19,7 +19,7 @@ def find_attack(reference: str) -> catalog.Attack:
     code = UserCode.locate(reference.removesuffix(".py") + ".py")
     with code.imported() as module:
         function = attribute(module, "attack")
-    return catalog.from_user(code.file.stem, function, code.version_of(function))
+    return catalog.from_user(code.file.stem, function, code.version())
 
 
 def _version(attack: catalog.Attack) -> str:

@@ -129,7 +129,7 @@ class UserModel(Subject):
             self.victims.clear()
             self.victims[key] = super().victim(selection, protocol, device)
         victim = self.victims[key][0]
-        has_own_rule = len(victim.member_names) > 1 and not (self._is_combined_here or victim.has_stand_in)
+        has_own_rule = len(victim.member_names) > 1 and not (self.searched or self)._is_combined_here
         if has_own_rule and self.combine not in ("softmax", victim.reading.combine.replace("voting", "vote")):
             raise InputError(f"{self.name()} combines its members itself: for {self.combine}, give them as a list")
         return self.victims[key]

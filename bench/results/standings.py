@@ -75,14 +75,15 @@ class Contestant:
     """One model, with its measurements by training seed."""
 
     family: str
-    names: set[str] = field(default_factory=set)
+    names: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))  # of each model in it
     seeds: dict[tuple[str, str], list[Measurement]] = field(default_factory=lambda: defaultdict(list))
     trainings: list[TrainingRecord] = field(default_factory=list)
     profiles: set[str] = field(default_factory=set)
 
     @property
     def name(self) -> str:
-        return " / ".join(sorted(self.names))
+        shared = set.intersection(*self.names.values())
+        return " / ".join(sorted(shared or set.union(*self.names.values())))
 
     def _arenas(self, *kinds: type[Measurement]) -> set[Arena]:
         return {a for records in self.seeds.values() for r in records if isinstance(r, kinds) for a in _arenas_of(r)}
@@ -227,7 +228,7 @@ def _contestants(stores: Sequence[Store]) -> dict[str, Contestant]:
     for profile, record in entered:
         for family in memberships.get(record.model.family, [record.model.family]):
             contestant = contestants.setdefault(family, Contestant(family))
-            contestant.names.add(record.model.name)
+            contestant.names[record.model.family].add(record.model.name)
             contestant.profiles.add(profile)
             if isinstance(record, TrainingRecord):
                 contestant.trainings.append(record)

@@ -14,6 +14,7 @@ from safetensors.torch import save_file
 
 import attacks
 import bench
+from zoo.fingerprints import fingerprint
 
 FACTORY = """
 from torch import nn
@@ -211,61 +212,60 @@ def test_combine_is_refused_for_a_module_with_another_rule(ensemble, digits):
 
 
 CONFIGURED = """
-import json, time
-from functools import partial
-import torch
+import json, os, pathlib, time
+import numpy as np
 from torch import nn
-import settings
 
-STARTED, SIGN, CONFIG = time.time(), settings.SIGN, json.load(open("config.json"))
-
-class Options:
-    sign = SIGN
-
-def helper(x): return x * CONFIG["sign"]
-def unused(): return STARTED
-
-def closing(sign):
-    return lambda x: x * sign
+STARTED, SIGN, JOB = time.time(), float(%s), os.getenv("SLURM_JOB_ID")
+print(STARTED, file=open("log.txt", "a"), flush=True)
 
 class Net(nn.Sequential):
-    sign = SIGN
-
     def __init__(self):
         super().__init__(nn.Flatten(), nn.Linear(48, 2))
-        self.after = %s
-
-    def flip(self, x): return x * SIGN
 
     def forward(self, x):
-        x = super().forward(x)
-        return %s
+        assert time.time() >= STARTED
+        return super().forward(x) * SIGN
 """
 
 
 @pytest.mark.parametrize(
-    ("after", "result"),
+    "read",
     [
-        ("None", "x * SIGN"),
-        ("None", "x * settings.SIGN"),
-        ("None", "x * Options.sign"),
-        ("None", "x * self.sign"),
-        ("None", "self.flip(x)"),
-        ("None", "torch.stack([helper(row) for row in x])"),
-        ("closing(SIGN)", "self.after(x)"),
-        ("partial(torch.mul, other=SIGN)", "self.after(x)"),
-        ("torch.positive if SIGN > 0 else torch.negative", "self.after(x)"),
+        "json.load(open('sign.json'))",
+        "pathlib.Path('sign.json').read_text()",
+        "np.load('sign.npy')",
+        "os.environ['SIGN']",
+        "os.getenv('SIGN', 1)",
     ],
 )
-def test_settings_read_from_a_file_are_in_the_key_and_clocks_are_not(evaluate, after, result):
-    Path("net.py").write_text(CONFIGURED % (after, result))
-    Path("settings.py").write_text("import json\nSIGN = json.load(open('config.json'))['sign']")
+def test_settings_from_outside_the_code_are_in_the_key_and_clocks_are_not(evaluate, monkeypatch, read):
+    Path("net.py").write_text(CONFIGURED % read)
     correct = []
-    for sign in (1, -1, 1):
-        Path("config.json").write_text(json.dumps({"sign": sign}))
+    for job, sign in enumerate((1, -1, 1)):
+        Path("sign.json").write_text(str(sign))
+        np.save("sign.npy", sign)
+        monkeypatch.setenv("SIGN", str(sign))
+        monkeypatch.setenv("SLURM_JOB_ID", str(job))
         correct.append(evaluate("--attack", "fgsm", model="net.py:Net").summary["clean_correct"])
     assert correct == [64, 0, 64]
     assert len(list(Path("results/eval/records").iterdir())) == 2
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+@pytest.mark.parametrize("wrapped", ["torch.jit.script(net)", "torch.jit.trace(net, torch.rand(2, 3, 4, 4))"])
+@pytest.mark.parametrize("output", ["nn.Identity()", "nn.Softmax(1)"])
+def test_torchscript_gives_the_closed_form_and_its_weights_are_in_the_key(evaluate, wrapped, output):
+    Path("net.py").write_text(
+        f"{FACTORY}import torch\ndef scripted():\n    net = build().append({output})\n    return {wrapped}"
+    )
+    assert evaluate(model="net.py:scripted").summary["results"][0]["robust"] == ROBUST
+    torch.save({name: -value for name, value in MODEL.state_dict().items()}, "w.pt")
+    assert evaluate(model="net.py:scripted").summary["clean_correct"] == 0
+
+
+def test_compiling_a_model_leaves_its_fingerprint_alone():
+    assert fingerprint(torch.compile(MODEL)) == fingerprint(MODEL)
 
 
 def leaderboard_rows(cli):

@@ -38,7 +38,12 @@ def reparametrised(): return around(weight_norm(conv()))
 def transposed(): return around(nn.ConvTranspose2d(4, 4, 1))
 def unscaled(): return around(nn.BatchNorm2d(4, affine=False))
 def squashed(): return nn.Sequential(around(), nn.LogSoftmax(1))
+def lazy(): return around(nn.LazyConv2d(4, 1))
 def seeding(): return torch.manual_seed(0) and around()
+
+def raw():
+    (network := around()).matrix = nn.Parameter(torch.eye(4))
+    return network
 
 def tied():
     first, second = conv(), conv()
@@ -51,7 +56,7 @@ class HeadFirst(nn.Module):
         self.head, self.body = nn.Linear(32, 10), nn.Linear(64, 32)
 
     def forward(self, x):
-        return self.head(self.body(x.flatten(1)).relu())
+        return self.head(self.body(x.flatten(1)).relu()).view(len(x), -1)
 """
 
 
@@ -101,10 +106,11 @@ def test_the_bound_holds_for_the_explicit_matrix(train_own, name, part, channels
     [
         *(
             (name, "c1", "cannot be clipped")
-            for name in ("frozen", "reparametrised", "transposed", "tied", "reflected")
+            for name in ("frozen", "reparametrised", "transposed", "tied", "reflected", "raw")
         ),
         ("unscaled", "c1", "clip_pairs=false"),
         ("squashed", "composite", "last step is a Linear"),
+        ("lazy", "orig", "has lazy layers"),
         ("seeding", "orig", "same weights each time"),
     ],
 )
@@ -169,7 +175,7 @@ def test_code_that_is_edited_after_planning_stores_nothing(train_own, empty_cach
     model.identity()
     with_loss, with_arch = recipe(method="nets.py", epochs=1), recipe(arch="nets.py:plain", epochs=1)
     Path("nets.py").write_text(code.replace("ReLU", "Tanh").replace("return total +", "return total -"))
-    with pytest.raises(InputError, match="has changed since the run began"):
+    with pytest.raises(InputError, match="changed during the run"):
         {
             "loss": lambda: train(with_loss, CPU),
             "architecture": lambda: train(with_arch, CPU),

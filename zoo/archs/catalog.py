@@ -66,6 +66,10 @@ def _network(arch: Source, style: Style, shape: tuple[int, ...]) -> nn.Module:
     user_code.require_unchanged(arch.name, arch.version, version)
     if not isinstance(network, nn.Module):
         raise InputError(f"{arch.name} returns a {type(network).__name__}: an architecture is one torch module")
+    if any(isinstance(module, torch.jit.ScriptModule) for module in network.modules()):
+        raise InputError(f"{arch.name} is TorchScript, which hides its layers from training: return the plain module")
+    if any(map(nn.parameter.is_lazy, network.parameters())):
+        raise InputError(f"{arch.name} has lazy layers: call it on one batch before returning it")
     if (classes := Classifier(network, torch.zeros(2, *shape), logits=False).classes) < style.classes:
         raise InputError(
             f"{arch.name} returns {classes} classes, but the data has {style.classes}: widen its last layer"

@@ -44,9 +44,7 @@ def _built_in(name: str) -> Objective:
 def _from_file(code: UserCode, _version_before_import: str) -> Objective:
     with code.imported() as module:
         loss = attribute(module, "loss")
-    return Objective(
-        Source(name=code.file.stem, version=code.version_of(loss), location=str(code.file)), Traits(), loss
-    )
+    return Objective(Source(name=code.file.stem, version=code.version(), location=str(code.file)), Traits(), loss)
 
 
 def find(reference: str) -> Objective:

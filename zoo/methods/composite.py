@@ -3,7 +3,8 @@
 Each member is one head with a weak backbone of its own; the robust backbone is shared.
 """
 
-from typing import Self
+from math import prod
+from typing import Self, cast
 
 import torch
 from pydantic import PositiveInt
@@ -27,12 +28,13 @@ class Backbone(nn.Module):
 
     def __init__(self, member: nn.Module, shape: tuple[int, ...]) -> None:
         super().__init__()
-        calls = {call.name: call for call in trace(member.eval(), next(member.parameters()).new_zeros(2, *shape))}
-        last = (name for name, call in calls.items() if call.output is calls["scale"].input)
-        if not isinstance(head := member.get_submodule(name := next(last)), nn.Linear):
-            raise InputError(
-                "a composite needs an architecture whose last step is a Linear layer: let it return logits"
-            )
+        probe = torch.linspace(0, 1, 2 * prod(shape)).view(2, *shape).to(next(member.parameters()))
+        calls = trace(member.eval(), probe)
+        logits = next(call.input for call in calls if call.name == "scale").flatten()
+        heads = [c.name for c in calls if isinstance(c.module, nn.Linear) and torch.equal(c.output.flatten(), logits)]
+        if not heads:
+            raise InputError("a composite needs a network whose last step is a Linear layer: let it return logits")
+        head = cast("nn.Linear", member.get_submodule(name := heads[-1]))
         self.old_head = (head.weight.detach(), head.bias)
         member.set_submodule(name, nn.Identity())
         member.set_submodule("scale", nn.Identity())

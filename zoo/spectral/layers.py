@@ -61,7 +61,9 @@ def require_clippable(member: nn.Module, sample: Tensor, pair_norms: bool) -> No
     users = Counter(layer.module.weight for layer in layers)
     for name, weight in member.named_parameters():
         owner = member.get_submodule(name.rpartition(".")[0])
-        if "weight" in name and weight.ndim > 1 and users[weight] != 1 and not isinstance(owner, nn.LayerNorm):
+        # Biases, channel scales and position embeddings have a side of length 1.
+        is_matrix = weight.ndim > 1 and ("weight" in name or min(weight.shape[:2]) > 1)
+        if is_matrix and users[weight] != 1 and not isinstance(owner, nn.LayerNorm):
             raise InputError(
                 f"{name.removeprefix('net.')} cannot be clipped: only the plain, trainable, unshared weights "
                 "of Conv2d and Linear layers that the network calls can"
