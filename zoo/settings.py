@@ -70,7 +70,7 @@ def make_recipe(settle: Callable[[Changes], Training], changes: Changes) -> Reci
     """`settle` gives the settings with some changes on top, which is how a method asks for its parents."""
     settings = settle(changes)
     method = Method.parse(settings.method)
-    objective, names = method.objective, settings.arch.split("+")
+    objective, names = method.objective, [name.strip() for name in settings.arch.split("+")]
     members = len(names) if len(names) > 1 else settings.members
     if "members" in settings.model_fields_set and settings.members != members:
         raise InputError(f"arch names {members} architectures, but members is {settings.members}: make them agree")
@@ -97,9 +97,7 @@ def make_recipe(settle: Callable[[Changes], Training], changes: Changes) -> Reci
     if objective.parents:
         wanted = keyword_options.call(objective.parents, options, Request(members, settings.seed, method.modifiers))
     if len(names) > 1:  # a single model takes the architecture of the member that it becomes
-        wanted = [
-            w | {"arch": names[i % members].strip()} if w.get("members") == 1 else w for i, w in enumerate(wanted)
-        ]
+        wanted = [w | {"arch": names[i % members]} if w.get("members") == 1 else w for i, w in enumerate(wanted)]
     recipe = Recipe(
         data=datasets.describe(settings.dataset).model_copy(update={"validation": settings.validation}),
         network=network,

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from attacks.errors import InputError
-from attacks.models.anatomy import conv_norm_pairs, trace
+from attacks.models.anatomy import Call, conv_norm_pairs, trace
 
 
 @dataclass(frozen=True)
@@ -34,8 +34,7 @@ class Layer:
 Role = list[Layer]
 
 
-def _layers(index: int, member: nn.Module, sample: Tensor, pair_norms: bool) -> list[Layer]:
-    calls = trace(member, sample)
+def _layers(index: int, member: nn.Module, calls: list[Call], pair_norms: bool) -> list[Layer]:
     pairs = conv_norm_pairs(calls)
     sizes: dict[str, tuple[int, ...]] = {}
     for call in calls:  # with zero padding, a layer that is used twice has its largest norm on the largest map
@@ -57,7 +56,8 @@ def _layers(index: int, member: nn.Module, sample: Tensor, pair_norms: bool) -> 
 
 def require_clippable(member: nn.Module, sample: Tensor, pair_norms: bool) -> None:
     """Refuse a network of which some part would escape the bound."""
-    layers, calls = _layers(0, member, sample, pair_norms), trace(member, sample)
+    calls = trace(member, sample)
+    layers = _layers(0, member, calls, pair_norms)
     users = Counter(layer.module.weight for layer in layers)
     for name, weight in member.named_parameters():
         owner = member.get_submodule(name.rpartition(".")[0])
@@ -86,7 +86,7 @@ def require_clippable(member: nn.Module, sample: Tensor, pair_norms: bool) -> No
 
 def find_roles(members: Sequence[nn.Module], sample: Tensor, pair_norms: bool) -> list[Role]:
     """In forward order. Members of different architectures share only their stems, if those match."""
-    layers = [_layers(index, member, sample, pair_norms) for index, member in enumerate(members)]
+    layers = [_layers(index, member, trace(member, sample), pair_norms) for index, member in enumerate(members)]
     layouts = {tuple((layer.name, layer.module.weight.shape, layer.input_space) for layer in own) for own in layers}
     if len(layouts) == 1:
         return [list(role) for role in zip(*layers, strict=True)]

@@ -43,8 +43,9 @@ class Step:
         self.members = list(model.to(device).eval().members)
         self.parents = [] if self.objective.build else [p.to(device).requires_grad_(False).eval() for p in parents]
         sample = self._draw(self.rows[:2])[0]
-        for member in self.members if recipe.clipping and not self.ours else ():
-            require_clippable(member, sample, bool(recipe.clipping and recipe.clipping.pairs))
+        if recipe.clipping and not self.ours:
+            for member in self.members:
+                require_clippable(member, sample, recipe.clipping.pairs)
         self.spectral = SpectralControl(self.members, sample, recipe)
         self._keep_contiguous()  # only now, as its copies would hide which batch norm follows which convolution
         self.optimiser = self._optimiser([p for p in model.parameters() if p.requires_grad])
